@@ -1,0 +1,67 @@
+"""Time rate rows on one contender: `python -m bench.overhead.rates CONTENDER SECONDS ROW...`."""
+
+import gc
+import os
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import Any, NamedTuple
+
+from bench.child import report
+from bench.overhead import on_pipe, on_pool, on_ray_api
+from bench.overhead.workload import Workload
+from bench.processes import wait_until_quiet
+
+_LEAST_STEPS = 2
+
+
+class Contender(NamedTuple):
+    """Each workload bears the name of its row, and is given what `session` yields."""
+
+    session: Callable[[], AbstractContextManager[Any]]
+    workloads: Sequence[Callable[[Any], Workload]]
+
+    @property
+    def rows(self) -> dict[str, Callable[[Any], Workload]]:
+        return {workload.__name__: workload for workload in self.workloads}
+
+
+CONTENDERS = {
+    "miniray": Contender(partial(on_ray_api.session, "miniray"), on_ray_api.WORKLOADS),
+    "ray": Contender(partial(on_ray_api.session, "ray"), on_ray_api.WORKLOADS),
+    "pipe": Contender(on_pipe.session, on_pipe.WORKLOADS),
+    "pool": Contender(on_pool.session, on_pool.WORKLOADS),
+}
+
+
+def _steps_per_second(step: Callable[[], object], seconds: float) -> float:
+    clock, steps = time.perf_counter, 0
+    start = now = clock()
+    while now - start < seconds or steps < _LEAST_STEPS:
+        step()
+        steps += 1
+        now = clock()
+    return steps / (now - start)
+
+
+def _rate(workload: Workload, seconds: float) -> float:
+    workload.step()  # starts the workers
+    wait_until_quiet(os.getpid())
+    _steps_per_second(workload.step, seconds / 3)  # warms up
+    return workload.amount * _steps_per_second(workload.step, seconds)
+
+
+def main(name: str, seconds: str, *rows: str) -> None:
+    contender = CONTENDERS[name]
+    rates = {}
+    with contender.session() as runtime:
+        for row in rows:
+            rates[row] = _rate(contender.rows[row](runtime), float(seconds))
+            gc.collect()  # the row's actors end with their last handle
+    report(rates)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,27 @@
+"""What is measured, and the ratio against Ray that each row should reach."""
+
+import sys
+
+from bench.compare import Row
+
+RATES = (
+    Row("actor_sync", "An actor call, then get", "calls/s", target=20),
+    Row("actor_batch", "1,000 actor calls, then get", "calls/s", target=30),
+    Row("actor_to_actor", "1,000 actor calls from another actor, then get", "calls/s", target=30),
+    Row("async_actor_sync", "An async-actor call, then get", "calls/s"),
+    Row("async_actor_batch", "1,000 async-actor calls, then get", "calls/s", target=20),
+    Row("task_sync", "A task, then get", "calls/s", target=20),
+    Row("task_batch", "1,000 tasks, then get", "calls/s", target=20),
+    Row("wait_drain", "1,000 tasks, drained with wait one at a time", "refs/s", target=20),
+    Row("put_small", "put of a small value", "puts/s", target=50),
+    Row("get_small", "get of a small value that was put", "gets/s"),
+    Row("echo_arrays", "Echo of a dict of three small arrays", "calls/s", target=10),
+    Row("arg_1mb", "A 1 MB array as argument", "calls/s", target=5),
+    Row("put_80mb", "put of an 80 MB array", "GB/s", target=1),
+    Row("actor_churn", "Start an actor, call it, kill it", "actors/s", target=30),
+)
+COLD_START = Row("cold_start", "Import to first actor reply", "ms", target=12, lower_is_better=True)
+MEMORY = Row("memory", "PSS of all processes, one actor", "MB", target=6, lower_is_better=True)
+
+_HAS_PSS = sys.platform == "linux"
+ROWS = {row.name: row for row in (*RATES, COLD_START, MEMORY) if _HAS_PSS or row is not MEMORY}
