@@ -106,6 +106,7 @@ def test_kill_of_an_actor_that_never_started(ray, own, board, Probe, assert_dead
     assert board.count("constructed") == 0
 
 
+@pytest.mark.slow_on_ray
 def test_kill_can_allow_a_restart(ray, own, Probe, once_back, alive, eventually):
     probe = own(Probe.options(max_restarts=1).remote(10))
     pid, _ = ray.get([probe.pid.remote(), probe.bump.remote()])
@@ -153,6 +154,7 @@ def test_named_actor_restarts_after_sigkill(ray, own, Probe, alive, eventually):
     assert ray.get(ray.get_actor("phoenix").run.remote(restarted)) is True
 
 
+@pytest.mark.slow_on_ray
 def test_method_level_retry_exceptions_keeps_the_instance(ray, own):
     @ray.remote
     class Flaky:

@@ -163,6 +163,7 @@ def test_get_of_a_list_raises_without_waiting_for_the_rest(ray, board, error_of)
     assert ray.wait([held], timeout=0) == ([], [held])
 
 
+@pytest.mark.slow_on_ray
 def test_exceptions_are_retried_only_on_request(ray, board, error_of):
     @ray.remote
     def fail(name):
@@ -177,6 +178,7 @@ def test_exceptions_are_retried_only_on_request(ray, board, error_of):
         assert error_of(fail.options(**options).remote(name)).cause.args == (attempts,), name
 
 
+@pytest.mark.slow_on_ray
 def test_unlimited_retries_see_the_original_arguments(ray, board):
     @ray.remote(retry_exceptions=True, max_retries=-1)
     def flaky(items, value):

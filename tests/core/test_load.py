@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 INIT = {"object_store_memory": 200 * 2**20}
+pytestmark = pytest.mark.slow_on_ray
 
 
 def test_ten_thousand_ref_arguments(ray):
@@ -19,7 +20,6 @@ def test_three_thousand_returns(ray):
     assert ray.get(many.remote()) == list(range(3000))
 
 
-@pytest.mark.timeout(90)  # Ray itself needs about 30 s for this on two busy cores
 def test_twenty_thousand_queued_tasks(ray, board):
     ray.remote(num_cpus=4)(lambda: (board.mark("full"), board.wait("go"))).remote()
     board.wait("full")

@@ -115,12 +115,14 @@ def test_impossible_task_stays_pending_and_blocks_nobody(ray):
     ray.cancel(ref)
 
 
+@pytest.mark.slow_on_ray
 def test_default_actors_hold_no_cpu(ray, own, Runner):
     runners = [own(Runner.remote()) for _ in range(5)]
     assert len(set(ray.get([runner.run.remote(os.getpid) for runner in runners]))) == 5
     assert ray.get(ray.remote(num_cpus=4)(lambda: "ran").remote()) == "ran"
 
 
+@pytest.mark.slow_on_ray
 def test_default_actor_starts_when_every_cpu_is_taken(ray, own, Runner):
     assert ray.get(own(Runner.options(num_cpus=4).remote()).run.remote(int)) == 0
     assert ray.get(own(Runner.remote()).run.remote(int)) == 0
@@ -133,6 +135,7 @@ def test_actor_asking_for_any_resource_also_holds_one_cpu(ray, own, Runner, even
     eventually(lambda: ray.available_resources()["CPU"] == 3)
 
 
+@pytest.mark.slow_on_ray
 def test_actor_waits_for_resources_held_by_another(ray, own, Runner):
     first = own(Runner.options(num_cpus=3).remote())
     ray.get(first.run.remote(int))
@@ -155,6 +158,7 @@ def test_fractional_gpus_are_packed_on_one_device(ray, own, Runner):
     assert first == second and len(first) == 1
 
 
+@pytest.mark.slow_on_ray
 def test_gpu_tasks_get_a_fresh_process_and_others_get_no_gpu(ray):
     @ray.remote(num_gpus=2)
     def look():
@@ -173,6 +177,7 @@ def test_omp_num_threads_follows_num_cpus(ray, own, Runner):
     assert got == ["1", "3", "1"]
 
 
+@pytest.mark.slow_on_ray
 def test_env_vars_merge_are_inherited_and_do_not_leak(ray):
     read = ray.remote(lambda: (os.environ.get("CASE_JOB"), os.environ.get("CASE_TASK")))
     parent = ray.remote(lambda: ray.get(read.remote()))
