@@ -1,0 +1,76 @@
+"""Distributed reinforcement learning on miniray or Ray.
+
+Names are imported on first use, so `import rl` loads neither torch nor a runtime.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING, Any
+
+from rl.errors import ConfigError
+from rl.errors import explain_missing_extra as _explain_missing_extra
+from rl.runtime import init, shutdown
+
+if TYPE_CHECKING:
+    from rl.algorithms.ppo import PPOPolicy, PPOTrainer
+    from rl.config import with_common_config
+    from rl.optimizers.base import PolicyOptimizer
+    from rl.optimizers.parameter_server import ParameterServer
+    from rl.optimizers.sync import MinibatchSGDOptimizer, SyncSamplesOptimizer
+    from rl.policy.advantages import compute_advantages
+    from rl.policy.base import Policy
+    from rl.rollout.metrics import collect_metrics
+    from rl.rollout.worker import RolloutWorker
+    from rl.rollout.worker_set import WorkerSet
+    from rl.sample_batch import SampleBatch
+    from rl.training.trainer import Trainer, build_trainer
+
+__all__ = [
+    "ConfigError",
+    "MinibatchSGDOptimizer",
+    "PPOPolicy",
+    "PPOTrainer",
+    "ParameterServer",
+    "Policy",
+    "PolicyOptimizer",
+    "RolloutWorker",
+    "SampleBatch",
+    "SyncSamplesOptimizer",
+    "Trainer",
+    "WorkerSet",
+    "build_trainer",
+    "collect_metrics",
+    "compute_advantages",
+    "init",
+    "shutdown",
+    "with_common_config",
+]
+
+_HOMES = {
+    "MinibatchSGDOptimizer": "optimizers.sync",
+    "PPOPolicy": "algorithms.ppo",
+    "PPOTrainer": "algorithms.ppo",
+    "ParameterServer": "optimizers.parameter_server",
+    "Policy": "policy.base",
+    "PolicyOptimizer": "optimizers.base",
+    "RolloutWorker": "rollout.worker",
+    "SampleBatch": "sample_batch",
+    "SyncSamplesOptimizer": "optimizers.sync",
+    "Trainer": "training.trainer",
+    "WorkerSet": "rollout.worker_set",
+    "build_trainer": "training.trainer",
+    "collect_metrics": "rollout.metrics",
+    "compute_advantages": "policy.advantages",
+    "with_common_config": "config",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rl' has no attribute {name!r}")
+    with _explain_missing_extra():
+        value = globals()[name] = getattr(_import_module(f"rl.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

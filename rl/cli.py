@@ -1,0 +1,157 @@
+"""The command line: `python -m rl train ...`."""
+
+import argparse
+import ast
+import json
+import os
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from datetime import datetime
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, NoReturn
+
+import rl
+from rl import runtime
+from rl.config import NUMBER, Config, integer, merge, optional
+from rl.errors import EXTRA_PACKAGES, ConfigError, missing_extra, unknown
+from rl.training.results import ResultsFile
+from rl.training.run import Limits, train_until
+
+_TRAINERS = {"PPO": "PPOTrainer"}
+
+_MISSED_REWARD, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    try:
+        return _train(_parse(argv))
+    except (ConfigError, ModuleNotFoundError) as error:
+        print("rl: error:", *str(error).split(), file=sys.stderr)
+        return _BAD_INPUT
+    except KeyboardInterrupt:
+        print("rl: interrupted", file=sys.stderr)
+        return _INTERRUPTED
+    finally:
+        runtime.shutdown()
+
+
+def _train(args: argparse.Namespace) -> int:
+    algorithm = args.algorithm.upper()
+    if algorithm not in _TRAINERS:
+        raise unknown("algorithm", args.algorithm, _TRAINERS)
+    limits = Limits(
+        reward=optional(NUMBER).apply("--stop-reward", args.stop_reward),
+        steps=optional(integer(1)).apply("--stop-steps", args.stop_steps),
+        iterations=optional(integer(1)).apply("--iterations", args.iterations),
+    )
+    config = _config(args)
+    runtime.choose(args.runtime)
+    for package in EXTRA_PACKAGES:
+        if find_spec(package) is None:
+            raise missing_extra(package, "rl")
+
+    trainer_class = getattr(rl, _TRAINERS[algorithm])
+    with (
+        closing(ResultsFile(args.out or _new_run_folder(algorithm, args.env))) as results,
+        trainer_class(config) as trainer,
+    ):
+        workers = trainer.config["num_workers"]
+        where = (
+            f"{workers} worker{'s' * (workers > 1)} on {args.runtime}" if workers else "no workers"
+        )
+        print(f"Training {algorithm} on {args.env} with {where}; results in {results.path}")
+        result = train_until(trainer, limits, results)
+
+    if limits.reward is None:
+        return 0
+    reached = limits.reward_met(result)
+    print(
+        f"{'Reached' if reached else 'Did not reach'} a mean reward of {limits.reward:g} "
+        f"in {result['timesteps_total']:,} steps."
+    )
+    return 0 if reached else _MISSED_REWARD
+
+
+def _new_run_folder(algorithm: str, env: str) -> Path:
+    name = re.sub(r"[^\w.-]", "_", f"{algorithm}-{env}")
+    return Path("runs", f"{name}-{datetime.now():%Y%m%d-%H%M%S}-{os.getpid()}")
+
+
+def _config(args: argparse.Namespace) -> Config:
+    config: Config = {}
+    for setting in args.set:
+        key, equals, text = setting.partition("=")
+        if not (key and equals):
+            raise ConfigError(f"--set takes key=value, not {setting!r}")
+        value = _typed(text)
+        for part in reversed(key.strip().split(".")):
+            value = {part: value}
+        config = merge(config, value)
+    for flag, key, value in [
+        ("--env", "env", args.env),
+        ("--workers", "num_workers", optional(integer(0)).apply("--workers", args.workers)),
+        ("--seed", "seed", optional(integer(0)).apply("--seed", args.seed)),
+    ]:
+        if value is not None and config.setdefault(key, value) != value:
+            raise ConfigError(f"{flag} {value} contradicts --set {key}={config[key]}")
+    return config
+
+
+def _typed(text: str) -> Any:
+    """A value written as in JSON or in Python. Anything else is a string."""
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parse(text.strip())
+    return text
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ConfigError(message)
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(prog="python -m rl", description="Reinforcement learning on miniray or Ray.")
+    train = parser.add_subparsers(dest="command", required=True).add_parser(
+        "train",
+        help="train an agent",
+        description="Train until the first limit is reached, or until Ctrl-C.",
+        epilog="Exit status: 0 done, 1 missed --stop-reward or failed, 2 bad input, 130 Ctrl-C.",
+        allow_abbrev=False,
+    )
+    train.add_argument("algorithm", help=f"one of: {', '.join(_TRAINERS)}")
+    options: dict[str, dict[str, Any]] = {
+        "--env": dict(metavar="ID", help="a gymnasium id, such as CartPole-v1 (required)"),
+        "--workers": dict(metavar="N", type=_typed, help="rollout actors; 0 samples in the driver"),
+        "--seed": dict(metavar="S", type=_typed, help="makes the run repeatable"),
+        "--runtime": dict(
+            metavar="|".join(runtime.NAMES),
+            default=os.environ.get("RL_RUNTIME") or "miniray",
+            help="default: $RL_RUNTIME, or else miniray",
+        ),
+        "--stop-reward": dict(metavar="R", type=_typed, help="stop at this mean episode reward"),
+        "--stop-steps": dict(metavar="N", type=_typed, help="stop after this many env steps"),
+        "--iterations": dict(metavar="N", type=_typed, help="stop after this many iterations"),
+        "--out": dict(metavar="DIR", type=Path, help="default: a new folder under runs/"),
+        "--set": dict(
+            metavar="KEY=VALUE",
+            nargs="+",
+            action="extend",
+            default=[],
+            help="config values, such as lr=1e-4 model.fcnet_hiddens=[64,64]",
+        ),
+    }
+    for flag, settings in options.items():
+        train.add_argument(flag, **settings)
+    args, extra = parser.parse_known_args(argv)
+    if extra:
+        if extra[0].startswith("-"):
+            raise unknown("option", extra[0].partition("=")[0], options)
+        raise ConfigError(f"unexpected argument {extra[0]!r}")
+    if args.env is None:
+        raise ConfigError("--env is required, as in --env CartPole-v1")
+    return args

@@ -1,0 +1,211 @@
+"""The keys that every algorithm has, and how a config is merged and checked."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from rl.errors import ConfigError, suggestion, unknown
+
+Config = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What a setting may be. `convert` gives an accepted value its usual type."""
+
+    description: str
+    accepts: Callable[[Any], bool]
+    convert: Callable[[Any], Any] = lambda value: value
+    choices: tuple[str, ...] = ()
+
+    def apply(self, name: str, value: Any) -> Any:
+        if not self.accepts(value):
+            hint = suggestion(value, self.choices)
+            raise ConfigError(f"{name} must be {self.description}, not {value!r}{hint}")
+        return self.convert(value)
+
+
+def _is_finite(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
+
+
+def integer(least: int) -> Rule:
+    return Rule(
+        f"an integer of at least {least}",
+        lambda value: _is_finite(value) and value == int(value) and value >= least,
+        int,
+    )
+
+
+def one_of(*choices: str) -> Rule:
+    return Rule(
+        "a known name", lambda value: isinstance(value, str) and value in choices, choices=choices
+    )
+
+
+def optional(rule: Rule) -> Rule:
+    return Rule(
+        f"None or {rule.description}",
+        lambda value: value is None or rule.accepts(value),
+        lambda value: None if value is None else rule.convert(value),
+    )
+
+
+def list_of(rule: Rule) -> Rule:
+    return Rule(
+        f"a list, each item {rule.description}",
+        lambda value: isinstance(value, list | tuple) and all(map(rule.accepts, value)),
+        lambda value: [rule.convert(item) for item in value],
+    )
+
+
+NUMBER = Rule("a finite number", _is_finite)
+POSITIVE = Rule("a number above 0", lambda value: _is_finite(value) and value > 0)
+NON_NEGATIVE = Rule("a number of at least 0", lambda value: _is_finite(value) and value >= 0)
+FRACTION = Rule("a number from 0 to 1", lambda value: _is_finite(value) and 0 <= value <= 1)
+BOOLEAN = Rule("true or false", lambda value: isinstance(value, bool))
+TEXT = Rule("a string", lambda value: isinstance(value, str))
+DICT = Rule("a dict", lambda value: isinstance(value, Mapping))
+BATCH_MODE = one_of("truncate_episodes", "complete_episodes")
+
+COMMON_CONFIG: Config = {
+    "env": None,
+    "env_config": {},
+    "seed": None,
+    "num_workers": 2,
+    "num_envs_per_worker": 1,
+    "num_cpus_per_worker": 0,
+    "sample_batch_size": 200,
+    "train_batch_size": 200,
+    "batch_mode": "truncate_episodes",
+    "horizon": None,
+    "clip_actions": True,
+    "clip_rewards": None,
+    "gamma": 0.99,
+    "lr": 3e-4,
+    "model": {"fcnet_hiddens": [64, 64], "fcnet_activation": "tanh"},
+    "optimizer": {},
+    "learner_threads": 1,
+    "min_iter_time_s": 0,
+    "timesteps_per_iteration": 0,
+}
+
+_COMMON_RULES = {
+    "env_config": DICT,
+    "seed": optional(integer(0)),
+    "num_workers": integer(0),
+    "num_envs_per_worker": integer(1),
+    "num_cpus_per_worker": NON_NEGATIVE,
+    "sample_batch_size": integer(1),
+    "train_batch_size": integer(1),
+    "batch_mode": BATCH_MODE,
+    "horizon": optional(integer(1)),
+    "clip_actions": BOOLEAN,
+    "clip_rewards": Rule(
+        "None, true, false or a number above 0",
+        lambda value: value is None or isinstance(value, bool) or POSITIVE.accepts(value),
+    ),
+    "gamma": FRACTION,
+    "lr": NON_NEGATIVE,
+    "model": DICT,
+    "model.fcnet_hiddens": list_of(integer(1)),
+    "model.fcnet_activation": one_of("tanh", "relu"),
+    "optimizer": DICT,
+    "learner_threads": integer(1),
+    "min_iter_time_s": NON_NEGATIVE,
+    "timesteps_per_iteration": integer(0),
+}
+
+# RLlib acts on these. Taken for keys of a user's own policy, they would be dropped in silence.
+_UNSUPPORTED = {
+    "callbacks",
+    "evaluation_config",
+    "evaluation_interval",
+    "evaluation_num_episodes",
+    "ignore_worker_failures",
+    "lr_schedule",
+    "model.custom_model",
+    "observation_filter",
+}
+
+_FREE_FORM = {"env_config", "optimizer"}
+
+
+def with_common_config(extra: Mapping[str, Any]) -> Config:
+    """The common keys with `extra` merged over them: the defaults of a new algorithm."""
+    return merge(COMMON_CONFIG, extra)
+
+
+def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
+    """A recursive merge, which shares no dict or list with either argument."""
+    merged = {key: _copy_containers(value) for key, value in base.items()}
+    for key, value in overrides.items():
+        if isinstance(value, Mapping) and isinstance(merged.get(key), Mapping):
+            merged[key] = merge(merged[key], value)
+        else:
+            merged[key] = _copy_containers(value)
+    return merged
+
+
+def resolve(defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
+    """`overrides` merged over `defaults`, refusing keys that `defaults` lacks."""
+    DICT.apply("config", overrides)
+    _refuse_unsupported(overrides)
+    _refuse_unknown(overrides, defaults, "", known=_dotted_keys(defaults))
+    return check_common(merge(defaults, overrides))
+
+
+def check(config: Config, rules: Mapping[str, Rule]) -> None:
+    """Apply rules, named by dotted key, to `config` in place."""
+    for name, rule in rules.items():
+        *parents, key = name.split(".")
+        section = config
+        for parent in parents:
+            section = section[parent]
+        section[key] = rule.apply(name, section[key])
+
+
+def check_common(config: Config) -> Config:
+    _refuse_unsupported(config)
+    check(config, _COMMON_RULES)
+    return config
+
+
+def _copy_containers(value: Any) -> Any:
+    # Not deepcopy: an env_config may hold an actor handle, or something else with an identity.
+    if type(value) is dict:
+        return merge(value, {})
+    if type(value) is list:
+        return [_copy_containers(item) for item in value]
+    return value
+
+
+def _dotted_keys(config: Mapping[str, Any], prefix: str = "") -> list[str]:
+    keys = []
+    for key, value in config.items():
+        keys.append(f"{prefix}{key}")
+        if isinstance(value, Mapping) and key not in _FREE_FORM:
+            keys += _dotted_keys(value, f"{prefix}{key}.")
+    return keys
+
+
+def _refuse_unsupported(config: Mapping[str, Any]) -> None:
+    for key in _dotted_keys(config):
+        if key in _UNSUPPORTED:
+            raise ConfigError(f"config key {key!r} is not supported")
+
+
+def _refuse_unknown(
+    given: Mapping[str, Any], defaults: Mapping[str, Any], prefix: str, known: Iterable[str]
+) -> None:
+    for key, value in given.items():
+        name = f"{prefix}{key}"
+        if key not in defaults:
+            if "." in str(key) and name in known:
+                raise ConfigError(f"config key {name!r} must be written as nested dicts")
+            raise unknown("config key", name, known)
+        default = defaults[key]
+        if isinstance(default, Mapping) and default and name not in _FREE_FORM:
+            _refuse_unknown(DICT.apply(name, value), default, f"{name}.", known)

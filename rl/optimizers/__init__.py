@@ -1,0 +1,1 @@
+"""How samples and weights move between the workers and the learner."""

@@ -1,0 +1,78 @@
+"""What all optimizers share: counters, stats, and the way weights reach the workers."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from rl import runtime
+from rl.config import Rule
+from rl.errors import unknown
+from rl.optimizers.parameter_server import ParameterServer
+from rl.rollout.worker_set import WorkerSet
+
+
+class PolicyOptimizer:
+    """Decides how samples, gradients and weights move. A subclass defines `step`."""
+
+    option_rules: ClassVar[Mapping[str, Rule]] = {}
+
+    def __init__(self, workers: WorkerSet) -> None:
+        self.workers = workers
+        self.parameter_server = ParameterServer()
+        self.num_steps_sampled = 0
+        self.num_steps_trained = 0
+        self.learner_stats: dict[str, Any] = {}
+        self._shared_version: int | None = None
+        self._shared_ref: Any = None
+        self._versions_sent: dict[Any, int] = {}
+
+    @classmethod
+    def check_options(cls, options: Mapping[str, Any]) -> None:
+        """Check a config's `optimizer` section, which can be done before there are workers."""
+        rules = {f"optimizer.{name}": rule for name, rule in cls.option_rules.items()}
+        for name, value in options.items():
+            key = f"optimizer.{name}"
+            if key not in rules:
+                raise unknown("config key", key, rules)
+            rules[key].apply(key, value)
+
+    def step(self) -> dict[str, Any]:
+        """Sample and learn once, and return the learner's stats."""
+        raise NotImplementedError(f"{type(self).__name__} does not define step()")
+
+    def stats(self) -> dict[str, Any]:
+        return {
+            "num_steps_sampled": self.num_steps_sampled,
+            "num_steps_trained": self.num_steps_trained,
+            "learner": dict(self.learner_stats),
+        }
+
+    def stop(self) -> None:
+        """Release what the optimizer itself holds. The workers are their owner's to stop."""
+        self._shared_version = self._shared_ref = None
+        self._versions_sent.clear()
+
+    def publish_weights(self) -> None:
+        """Make the local worker's weights the parameter server's next version."""
+        self.parameter_server.set_param(self.workers.local_worker().get_weights())
+
+    def send_weights(self, remote_workers: list[Any]) -> list[Any]:
+        """Send the published weights to the workers that lack them; return the calls' refs.
+
+        A version enters the object store once, however many workers it goes to.
+        """
+        version = self.parameter_server.get_version()
+        behind = [worker for worker in remote_workers if self._versions_sent.get(worker) != version]
+        if behind and self._shared_version != version:
+            self._shared_ref = runtime.current().put(self.parameter_server.get_param())
+            self._shared_version = version
+        calls = [worker.set_weights.remote(self._shared_ref) for worker in behind]
+        self._versions_sent.update(dict.fromkeys(behind, version))
+        return calls
+
+    def _option(self, name: str, value: Any) -> Any:
+        return self.option_rules[name].apply(name, value)
+
+
+def learner_stats(info: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The stats in what a policy's `learn_on_batch` returned."""
+    return dict((info or {}).get("learner_stats", {}))

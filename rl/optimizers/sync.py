@@ -1,0 +1,150 @@
+"""On-policy optimizers: broadcast the weights, gather a batch from every worker, learn."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from statistics import fmean
+from typing import Any, ClassVar
+
+import numpy as np
+
+from rl import runtime
+from rl.config import TEXT, Rule, integer, list_of
+from rl.optimizers.base import PolicyOptimizer, learner_stats
+from rl.optimizers.timer import Timer
+from rl.rollout.worker_set import WorkerSet
+from rl.sample_batch import SampleBatch
+from rl.seeding import Stream, generator
+
+
+class _SyncOptimizer(PolicyOptimizer):
+    def __init__(self, workers: WorkerSet, num_sgd_iter: int, train_batch_size: int) -> None:
+        super().__init__(workers)
+        self.num_sgd_iter = self._option("num_sgd_iter", num_sgd_iter)
+        self.train_batch_size = self._option("train_batch_size", train_batch_size)
+        self._update_timer, self._sample_timer, self._grad_timer = Timer(), Timer(), Timer()
+
+    def step(self) -> dict[str, Any]:
+        remote_workers = self.workers.remote_workers()
+        with self._update_timer:
+            self.publish_weights()
+            updates = self.send_weights(remote_workers)
+        with self._sample_timer:
+            batch = self._gather(remote_workers, updates)
+        self._sample_timer.count_rows(batch.count)
+        self.num_steps_sampled += batch.count
+
+        batch = self._prepare(batch)
+        with self._grad_timer:
+            self.learner_stats = self._learn(batch)
+        self._grad_timer.count_rows(batch.count)
+        self.num_steps_trained += batch.count
+        return self.learner_stats
+
+    def stats(self) -> dict[str, Any]:
+        return {
+            **super().stats(),
+            "update_time_ms": self._update_timer.mean_ms,
+            "sample_time_ms": self._sample_timer.mean_ms,
+            "grad_time_ms": self._grad_timer.mean_ms,
+        }
+
+    def _gather(self, remote_workers: list[Any], updates: list[Any]) -> SampleBatch:
+        """Whole rounds in worker order, so that the batch does not depend on timing."""
+        batches: list[SampleBatch] = []
+        while sum(batch.count for batch in batches) < self.train_batch_size:
+            if remote_workers:
+                samples = [worker.sample.remote() for worker in remote_workers]
+                latest = runtime.current().get(updates + samples)[len(updates) :]
+                updates = []
+            else:
+                latest = [self.workers.local_worker().sample()]
+            batches += latest
+        return SampleBatch.concat_samples(batches)
+
+    def _prepare(self, batch: SampleBatch) -> SampleBatch:
+        return batch
+
+    def _learn(self, batch: SampleBatch) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class SyncSamplesOptimizer(_SyncOptimizer):
+    """Gathers at least `train_batch_size` rows and makes `num_sgd_iter` updates on all of them."""
+
+    option_rules: ClassVar[Mapping[str, Rule]] = {
+        "num_sgd_iter": integer(1),
+        "train_batch_size": integer(1),
+    }
+
+    def __init__(
+        self, workers: WorkerSet, num_sgd_iter: int = 1, train_batch_size: int = 1
+    ) -> None:
+        super().__init__(workers, num_sgd_iter, train_batch_size)
+
+    def stats(self) -> dict[str, Any]:
+        return {
+            **super().stats(),
+            "opt_peak_throughput": self._grad_timer.rows_per_second,
+            "sample_peak_throughput": self._sample_timer.rows_per_second,
+            "opt_samples": self._grad_timer.mean_rows,
+        }
+
+    def _learn(self, batch: SampleBatch) -> dict[str, Any]:
+        learner = self.workers.local_worker()
+        infos = [learner.learn_on_batch(batch) for _ in range(self.num_sgd_iter)]
+        return learner_stats(infos[-1])
+
+
+class MinibatchSGDOptimizer(_SyncOptimizer):
+    """Gathers at least `train_batch_size` rows and makes `num_sgd_iter` shuffled passes.
+
+    Every pass uses every row, so its last minibatch may be short. The learner's stats are means
+    over the last pass.
+    """
+
+    option_rules: ClassVar[Mapping[str, Rule]] = {
+        **SyncSamplesOptimizer.option_rules,
+        "sgd_batch_size": integer(1),
+        "standardize_fields": list_of(TEXT),
+    }
+
+    def __init__(
+        self,
+        workers: WorkerSet,
+        sgd_batch_size: int = 128,
+        num_sgd_iter: int = 10,
+        train_batch_size: int = 1024,
+        standardize_fields: Sequence[str] = (),
+    ) -> None:
+        super().__init__(workers, num_sgd_iter, train_batch_size)
+        self.sgd_batch_size = self._option("sgd_batch_size", sgd_batch_size)
+        self.standardize_fields = self._option("standardize_fields", standardize_fields)
+        self._rng = generator(workers.local_worker().policy_config["seed"], Stream.MINIBATCHES)
+        self._load_timer = Timer()
+
+    def stats(self) -> dict[str, Any]:
+        return {**super().stats(), "load_time_ms": self._load_timer.mean_ms}
+
+    def _prepare(self, batch: SampleBatch) -> SampleBatch:
+        with self._load_timer:
+            for name in self.standardize_fields:
+                column = batch[name]
+                batch[name] = (column - column.mean()) / np.maximum(column.std(), 1e-8)
+        return batch
+
+    def _learn(self, batch: SampleBatch) -> dict[str, Any]:
+        learner, size = self.workers.local_worker(), self.sgd_batch_size
+        starts = range(0, batch.count, size)
+        for _ in range(self.num_sgd_iter):
+            batch.shuffle(self._rng)
+            infos = [learner.learn_on_batch(batch.slice(start, start + size)) for start in starts]
+        return _averaged([learner_stats(info) for info in infos])
+
+
+def _averaged(stats: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    return {
+        name: fmean(each[name] for each in stats if name in each)
+        if isinstance(last, Real)
+        else last
+        for name, last in stats[-1].items()
+    }

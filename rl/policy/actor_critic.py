@@ -1,0 +1,81 @@
+"""A stochastic policy beside a value function: all of a policy-gradient method but its loss."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+
+from rl.policy.advantages import compute_advantages
+from rl.policy.distributions import action_head
+from rl.policy.gradient_policy import GradientPolicy
+from rl.policy.models import MLP, FlatEncoder
+from rl.sample_batch import SampleBatch
+from rl.seeding import Stream, generator
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from rl.policy.autograd import Tensors
+
+
+class ActorCriticPolicy(GradientPolicy):
+    """Separate networks for actions and values. Config keys: `model`, `gamma`, `lambda`."""
+
+    def __init__(
+        self,
+        observation_space: gym.Space[Any],
+        action_space: gym.Space[Any],
+        config: Mapping[str, Any],
+    ) -> None:
+        self._encode = FlatEncoder(observation_space)
+        self._head = action_head(action_space)
+        self._actor = MLP("actor", self._encode.size, self._head.size, config["model"])
+        self._critic = MLP("critic", self._encode.size, 1, config["model"])
+        self._rng = generator(config["seed"], Stream.ACTIONS, config.get("worker_index", 0))
+        rng = generator(config["seed"], Stream.WEIGHTS)
+        initial_weights = {
+            **self._actor.initial_weights(rng, last_gain=0.01),
+            **self._critic.initial_weights(rng, last_gain=1.0),
+            **self._head.initial_weights(),
+        }
+        super().__init__(observation_space, action_space, config, initial_weights)
+
+    def compute_actions(
+        self,
+        obs_batch: Any,
+        state_batches: Sequence[Any] | None = None,
+        *,
+        explore: bool = True,
+    ) -> tuple[np.ndarray, list[Any], dict[str, Any]]:
+        weights = self._weights.arrays
+        outputs = self._actor.in_numpy(weights, self._encode(obs_batch))
+        actions, record = self._head.act(weights, outputs, self._rng if explore else None)
+        return actions, [], {"action_dist_inputs": record}
+
+    def postprocess_trajectory(self, sample_batch: SampleBatch) -> SampleBatch:
+        # One pass over the whole fragment is far cheaper than one at each step.
+        visited = np.concatenate([sample_batch["obs"], sample_batch["new_obs"][-1:]])
+        values = self._critic.in_numpy(self._weights.arrays, self._encode(visited))[:, 0]
+        sample_batch["vf_preds"] = values[:-1]
+        return compute_advantages(
+            sample_batch, values[-1], self.config["gamma"], self.config["lambda"]
+        )
+
+    def action_distribution(self, weights: Tensors, batch: Tensors) -> Any:
+        """The distribution that `weights` give, with `log_prob`, `entropy` and `kl`."""
+        return self._head.distribution(weights, self._actor.in_torch(weights, batch["obs"]))
+
+    def behaviour_distribution(self, batch: Tensors) -> Any:
+        """The distribution that the batch's actions were drawn from."""
+        return self._head.recorded(batch["action_dist_inputs"])
+
+    def values(self, weights: Tensors, batch: Tensors) -> Tensor:
+        return self._critic.in_torch(weights, batch["obs"]).squeeze(1)
+
+    def _model_inputs(self, batch: SampleBatch) -> SampleBatch:
+        inputs = batch.slice(0, batch.count)
+        inputs["obs"] = self._encode(batch["obs"])
+        return inputs

@@ -1,0 +1,152 @@
+"""A policy with its envs: the unit that runs in each actor, and once in the driver."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from rl import runtime
+from rl.config import BATCH_MODE, DICT, check_common, integer, merge, optional, with_common_config
+from rl.errors import ConfigError
+from rl.policy.base import DEFAULT_POLICY_ID, Policy
+from rl.rollout.envs import Env, EnvContext, EnvLike, as_env_creator
+from rl.rollout.metrics import EpisodeMetrics
+from rl.rollout.sampler import Sampler
+from rl.sample_batch import SampleBatch
+from rl.seeding import seed_globals
+
+T = TypeVar("T")
+
+
+class RolloutWorker:
+    """Samples experience with a policy, and passes learning calls on to that policy.
+
+    `env_creator` is a function of the env config, an env class or a gymnasium id. `policy` is a
+    class; it gets `policy_config` merged over its `default_config`, with `worker_index` added.
+    From that config the worker itself takes `seed`, `clip_actions` and `clip_rewards`.
+    """
+
+    def __init__(
+        self,
+        env_creator: EnvLike,
+        policy: type[Policy],
+        *,
+        batch_steps: int = 100,
+        batch_mode: str = "truncate_episodes",
+        episode_horizon: int | None = None,
+        num_envs: int = 1,
+        env_config: Mapping[str, Any] | None = None,
+        policy_config: Mapping[str, Any] | None = None,
+        worker_index: int = 0,
+    ) -> None:
+        self.batch_steps = integer(1).apply("batch_steps", batch_steps)
+        self.batch_mode = BATCH_MODE.apply("batch_mode", batch_mode)
+        self.num_envs = integer(1).apply("num_envs", num_envs)
+        self.worker_index = integer(0).apply("worker_index", worker_index)
+        horizon = optional(integer(1)).apply("episode_horizon", episode_horizon)
+        env_config = optional(DICT).apply("env_config", env_config) or {}
+        config = self.policy_config = full_config(policy, policy_config)
+        config["worker_index"] = self.worker_index
+        if config["seed"] is not None:
+            seed_globals(config["seed"], self.worker_index)
+
+        make_env = as_env_creator(env_creator)
+        self._envs: list[Env] = []
+        try:
+            for index in range(self.num_envs):
+                context = EnvContext(merge(env_config, {}), self.worker_index, index)
+                self._envs.append(make_env(context))
+            self.env = self._envs[0]
+            self._policy = policy(self.env.observation_space, self.env.action_space, config)
+            self._sampler = Sampler(self._envs, self._policy, horizon, config)
+        except BaseException:
+            self.stop()
+            raise
+        self.policy_map = {DEFAULT_POLICY_ID: self._policy}
+
+    @classmethod
+    def as_remote(cls, num_cpus: float | None = None, num_gpus: float | None = None) -> Any:
+        """The actor class, on the runtime in use. Its actors claim no CPU unless told to."""
+        return runtime.actor_class(
+            cls,
+            num_returns={"sample_with_count": 2},
+            num_cpus=num_cpus or 0,
+            num_gpus=num_gpus,
+            scheduling_strategy="SPREAD",
+        )
+
+    def sample(self) -> SampleBatch:
+        """`batch_steps * num_envs` rows; with "complete_episodes", at least that many."""
+        if not self._envs:
+            raise RuntimeError("this worker has been stopped")
+        if self.batch_mode == "complete_episodes":
+            fragments = self._sampler.whole_episodes(self.batch_steps * self.num_envs)
+        else:
+            fragments = self._sampler.fragments(self.batch_steps)
+        return SampleBatch.concat_samples(map(self._postprocess, fragments))
+
+    def sample_with_count(self) -> tuple[SampleBatch, int]:
+        """On an actor this gives two refs, so that the count can be had without the batch."""
+        batch = self.sample()
+        return batch, batch.count
+
+    def get_metrics(self) -> list[EpisodeMetrics]:
+        """The episodes that have ended since the last call."""
+        return self._sampler.take_finished()
+
+    def get_weights(self) -> dict[str, Any]:
+        return {name: policy.get_weights() for name, policy in self.policy_map.items()}
+
+    def set_weights(self, weights: Mapping[str, Any]) -> None:
+        if not isinstance(weights, Mapping) or weights.keys() - self.policy_map.keys():
+            raise ValueError(f"weights must be given as {{{DEFAULT_POLICY_ID!r}: weights}}")
+        for name, policy_weights in weights.items():
+            self.policy_map[name].set_weights(policy_weights)
+
+    def compute_gradients(self, samples: SampleBatch) -> tuple[Any, dict[str, Any]]:
+        return self._policy.compute_gradients(samples)
+
+    def apply_gradients(self, grads: Any) -> None:
+        self._policy.apply_gradients(grads)
+
+    def learn_on_batch(self, samples: SampleBatch) -> dict[str, Any]:
+        return self._policy.learn_on_batch(samples)
+
+    def get_policy(self, policy_id: str = DEFAULT_POLICY_ID) -> Policy:
+        return self.policy_map[policy_id]
+
+    def for_policy(self, func: Callable[[Policy], T], policy_id: str = DEFAULT_POLICY_ID) -> T:
+        return func(self.policy_map[policy_id])
+
+    def foreach_policy(self, func: Callable[[Policy, str], T]) -> list[T]:
+        return [func(policy, name) for name, policy in self.policy_map.items()]
+
+    def foreach_trainable_policy(self, func: Callable[[Policy, str], T]) -> list[T]:
+        return self.foreach_policy(func)
+
+    def foreach_env(self, func: Callable[[Env], T]) -> list[T]:
+        return [func(env) for env in self._envs]
+
+    def apply(self, func: Callable[..., T], *args: Any) -> T:
+        return func(self, *args)
+
+    def stop(self) -> None:
+        """Close the envs."""
+        envs, self._envs = self._envs, []
+        for env in envs:
+            if hasattr(env, "close"):
+                env.close()
+
+    def _postprocess(self, fragment: SampleBatch) -> SampleBatch:
+        processed: Any = self._policy.postprocess_trajectory(fragment)
+        if processed is None:
+            raise TypeError("postprocess_trajectory() must return the batch")
+        return processed if isinstance(processed, SampleBatch) else SampleBatch(processed)
+
+
+def full_config(policy: type[Policy], config: Mapping[str, Any] | None) -> dict[str, Any]:
+    """`config` over the policy's defaults over the common keys. It may add keys of its own."""
+    if not callable(policy):
+        raise ConfigError(f"policy must be a Policy class, not {policy!r}")
+    defaults = with_common_config(getattr(policy, "default_config", {}))
+    return check_common(merge(defaults, config or {}))

@@ -1,0 +1,1 @@
+"""The trainer, and the record of a run."""

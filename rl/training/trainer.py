@@ -1,0 +1,221 @@
+"""The training loop that all algorithms share, and the hooks by which they differ."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from time import perf_counter
+from typing import Any, ClassVar
+
+import numpy as np
+
+from rl.config import Config, resolve, with_common_config
+from rl.errors import ConfigError, suggestion
+from rl.optimizers.base import PolicyOptimizer
+from rl.optimizers.sync import SyncSamplesOptimizer
+from rl.policy.base import DEFAULT_POLICY_ID, Policy
+from rl.rollout.envs import EnvCreator, EnvLike, as_env_creator, clip_actions
+from rl.rollout.metrics import EpisodeHistory, collect_episodes
+from rl.rollout.worker_set import WorkerSet
+
+Result = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Hooks:
+    """In the order in which they are called: seven at construction, four in each `train()`."""
+
+    validate_config: Callable[[Config], object] | None = None
+    get_initial_state: Callable[[Trainer], Any] | None = None
+    get_policy_class: Callable[[Config], type[Policy]] | None = None
+    before_init: Callable[[Trainer], object] | None = None
+    make_workers: Callable[[Trainer, EnvCreator, type[Policy], Config], WorkerSet] | None = None
+    make_policy_optimizer: Callable[[WorkerSet, Config], PolicyOptimizer] | None = None
+    after_init: Callable[[Trainer], object] | None = None
+    before_train_step: Callable[[Trainer], object] | None = None
+    after_optimizer_step: Callable[[Trainer, dict[str, Any]], object] | None = None
+    collect_metrics_fn: Callable[[Trainer], Result] | None = None
+    after_train_result: Callable[[Trainer, Result], object] | None = None
+
+
+class Trainer:
+    """Trains a policy on `env`: a gymnasium id, an env class, or a function of the env config.
+
+    `build_trainer` makes its subclasses. As a context manager it stops on the way out.
+    """
+
+    default_config: ClassVar[Config] = with_common_config({})
+    default_policy: ClassVar[type[Policy] | None] = None
+    _hooks: ClassVar[_Hooks] = _Hooks()
+
+    workers: WorkerSet
+    optimizer: PolicyOptimizer
+
+    def __init__(self, config: Mapping[str, Any] | None = None, env: EnvLike | None = None) -> None:
+        self.config = resolve(self.default_config, {} if config is None else config)
+        if env is not None:
+            self.config["env"] = env
+        self.iteration = 0
+        self._episodes_total = 0
+        self._time_total_s = 0.0
+        self._history = EpisodeHistory()
+        self._stopped = False
+        try:
+            self._set_up()
+        except BaseException:
+            self.stop()
+            raise
+
+    def _set_up(self) -> None:
+        config, hooks = self.config, self._hooks
+        _call(hooks.validate_config, config)
+        if not hooks.make_policy_optimizer:
+            SyncSamplesOptimizer.check_options(config["optimizer"])
+        self.state = hooks.get_initial_state(self) if hooks.get_initial_state else {}
+        policy = hooks.get_policy_class(config) if hooks.get_policy_class else self.default_policy
+        if policy is None:
+            raise ConfigError(f"{type(self).__name__} has no policy; give build_trainer one")
+        self.env_creator = as_env_creator(config["env"])
+        _call(hooks.before_init, self)
+        self.workers = (hooks.make_workers or _make_workers)(self, self.env_creator, policy, config)
+        # The driver imports torch while the workers import numpy and gymnasium.
+        _call(getattr(self.get_policy(), "prepare_to_learn", None))
+        self.workers.wait_until_ready()
+        self.optimizer = (hooks.make_policy_optimizer or _make_optimizer)(self.workers, config)
+        _call(hooks.after_init, self)
+
+    @classmethod
+    def with_updates(cls, **overrides: Any) -> type[Trainer]:
+        """A subclass with some of the arguments of `build_trainer` replaced."""
+        name = overrides.pop("name", cls.__name__)
+        policy = overrides.pop("default_policy", cls.default_policy)
+        config = with_common_config(overrides.pop("default_config", cls.default_config) or {})
+        known = [field.name for field in dataclasses.fields(_Hooks)]
+        for hook in overrides:
+            if hook not in known:
+                raise TypeError(f"unknown hook {hook!r}{suggestion(hook, known)}")
+        attributes = {
+            "default_policy": policy,
+            "default_config": config,
+            "_hooks": dataclasses.replace(cls._hooks, **overrides),
+        }
+        return type(name, (cls,), attributes)
+
+    def train(self) -> Result:
+        """Step the optimizer until `timesteps_per_iteration` and `min_iter_time_s` are both met."""
+        if self._stopped:
+            raise RuntimeError("this trainer has been stopped")
+        config, hooks, optimizer = self.config, self._hooks, self.optimizer
+        start, steps_before = perf_counter(), optimizer.num_steps_sampled
+        _call(hooks.before_train_step, self)
+        while True:
+            _call(hooks.after_optimizer_step, self, optimizer.step())
+            steps = optimizer.num_steps_sampled - steps_before
+            if (
+                steps >= config["timesteps_per_iteration"]
+                and perf_counter() - start >= config["min_iter_time_s"]
+            ):
+                break
+
+        result = dict((hooks.collect_metrics_fn or type(self).collect_metrics)(self))
+        seconds = perf_counter() - start
+        self.iteration += 1
+        self._episodes_total += result.get("episodes_this_iter", 0)
+        self._time_total_s += seconds
+        result.update(
+            training_iteration=self.iteration,
+            episodes_total=self._episodes_total,
+            timesteps_this_iter=steps,
+            timesteps_total=optimizer.num_steps_sampled,
+            time_this_iter_s=seconds,
+            time_total_s=self._time_total_s,
+            num_healthy_workers=len(self.workers.remote_workers()),
+            info={**optimizer.stats(), **result.get("info", {})},
+        )
+        _call(hooks.after_train_result, self, result)
+        return result
+
+    def collect_metrics(self) -> Result:
+        """The episode figures of a result: what `collect_metrics_fn` replaces, and may call."""
+        episodes = collect_episodes(self.workers.local_worker(), self.workers.remote_workers())
+        return self._history.summarize(episodes)
+
+    def compute_action(self, observation: Any, explore: bool = True) -> Any:
+        """The action for one observation, ready for `env.step`; greedy unless `explore`."""
+        worker = self.workers.local_worker()
+        observation_space, action_space = worker.env.observation_space, worker.env.action_space
+        if np.shape(observation) != observation_space.shape:
+            raise ValueError(
+                f"the observation has shape {np.shape(observation)}, "
+                f"but the env's space is {observation_space}"
+            )
+        batch = np.array([observation], observation_space.dtype)
+        greedy = {} if explore else {"explore": False}
+        actions = np.asarray(self.get_policy().compute_actions(batch, [], **greedy)[0])
+        if self.config["clip_actions"]:
+            actions = clip_actions(actions, action_space)
+        return actions.astype(action_space.dtype)[0]
+
+    def get_policy(self, policy_id: str = DEFAULT_POLICY_ID) -> Policy:
+        return self.workers.local_worker().get_policy(policy_id)
+
+    def get_weights(self) -> dict[str, Any]:
+        """A copy of the weights, as `{"default_policy": weights}`."""
+        return self.workers.local_worker().get_weights()
+
+    def set_weights(self, weights: Mapping[str, Any]) -> None:
+        """Give every worker these weights."""
+        self.workers.foreach_worker(lambda worker: worker.set_weights(weights))
+
+    def stop(self) -> None:
+        """Close the envs and end the actors. The policy can still be read and still acts."""
+        if self._stopped:
+            return
+        self._stopped = True
+        try:
+            if hasattr(self, "optimizer"):
+                self.optimizer.stop()
+        finally:
+            if hasattr(self, "workers"):
+                self.workers.stop()
+
+    def __enter__(self) -> Trainer:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.stop()
+
+
+def build_trainer(
+    name: str,
+    default_policy: type[Policy] | None,
+    default_config: Mapping[str, Any] | None = None,
+    **hooks: Callable[..., Any] | None,
+) -> type[Trainer]:
+    """A `Trainer` class for an algorithm. `default_config` is merged over the common keys.
+
+    At construction, in this order (`t` is the trainer): `validate_config(config)`,
+    `get_initial_state(t)`, `get_policy_class(config)`, `before_init(t)`,
+    `make_workers(t, env_creator, policy, config)`, `make_policy_optimizer(workers, config)`,
+    `after_init(t)`. In each `train()`: `before_train_step(t)`,
+    `after_optimizer_step(t, fetches)`, `collect_metrics_fn(t)`, `after_train_result(t, result)`.
+    """
+    return Trainer.with_updates(
+        name=name, default_policy=default_policy, default_config=default_config, **hooks
+    )
+
+
+def _call(hook: Callable[..., object] | None, *args: Any) -> None:
+    if hook is not None:
+        hook(*args)
+
+
+def _make_workers(
+    trainer: Trainer, env_creator: EnvCreator, policy: type[Policy], config: Config
+) -> WorkerSet:
+    return WorkerSet(env_creator, policy, config, config["num_workers"])
+
+
+def _make_optimizer(workers: WorkerSet, config: Config) -> PolicyOptimizer:
+    options = {"train_batch_size": config["train_batch_size"], **config["optimizer"]}
+    return SyncSamplesOptimizer(workers, **options)
