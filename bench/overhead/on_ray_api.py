@@ -11,11 +11,13 @@ from typing import Any
 from bench.overhead import NUM_CPUS
 from bench.overhead.workload import BATCH, Workload, array_of, small_arrays
 
+_STORE_BYTES = 10**9
+
 
 @contextlib.contextmanager
 def session(runtime: str) -> Iterator[Any]:
     ray = importlib.import_module(runtime)
-    ray.init(num_cpus=NUM_CPUS, include_dashboard=False)
+    ray.init(num_cpus=NUM_CPUS, include_dashboard=False, object_store_memory=_STORE_BYTES)
     try:
         yield ray
     finally:
@@ -122,6 +124,10 @@ def arg_1mb(ray: Any) -> Workload:
 
 def put_80mb(ray: Any) -> Workload:
     array = array_of(80 * 10**6)
+    # Ray frees lazily, so it wanders over its whole store, and a page's first use is many times
+    # slower than its next. Go round a few times, or this would time the kernel's page faults.
+    for _ in range(5 * _STORE_BYTES // array.nbytes):
+        ray.put(array)
     return Workload(lambda: ray.put(array), array.nbytes / 10**9)
 
 
