@@ -7,8 +7,6 @@ values read 1, 2, 3, ...
 """
 
 import argparse
-import importlib
-import os
 import random
 import time
 
@@ -33,9 +31,8 @@ class Worker:
         return self.value
 
 
-def main(runtime: str, ticks: int) -> None:
-    ray = importlib.import_module(runtime)
-    ray.init(num_cpus=NUM_WORKERS)
+def main(runtime: str | None, ticks: int) -> None:
+    ray = rl.init(runtime, num_cpus=NUM_WORKERS)
     server = rl.ParameterServer(0)
     worker_class = ray.remote(Worker)
     workers = [worker_class.remote(worker_id) for worker_id in range(NUM_WORKERS)]
@@ -49,13 +46,13 @@ def main(runtime: str, ticks: int) -> None:
         server.set_param(max(values))
         print(f"tick {tick}: ids {ids} values {values}")
 
-    ray.shutdown()
+    rl.shutdown()
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument(
-        "--runtime", choices=["miniray", "ray"], default=os.environ.get("RL_RUNTIME") or "miniray"
+        "--runtime", choices=["miniray", "ray"], help="default: $RL_RUNTIME, or else miniray"
     )
     parser.add_argument("--ticks", type=int, default=5)
     args = parser.parse_args()
