@@ -124,33 +124,35 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         allow_abbrev=False,
     )
     train.add_argument("algorithm", help=f"one of: {', '.join(_TRAINERS)}")
-    options: dict[str, dict[str, Any]] = {
-        "--env": dict(metavar="ID", help="a gymnasium id, such as CartPole-v1 (required)"),
-        "--workers": dict(metavar="N", type=_typed, help="rollout actors; 0 samples in the driver"),
-        "--seed": dict(metavar="S", type=_typed, help="makes the run repeatable"),
-        "--runtime": dict(
+    add = train.add_argument
+    options = [
+        add("--env", metavar="ID", help="a gymnasium id, such as CartPole-v1 (required)"),
+        add("--workers", metavar="N", type=_typed, help="rollout actors; 0 samples in the driver"),
+        add("--seed", metavar="S", type=_typed, help="makes the run repeatable"),
+        add(
+            "--runtime",
             metavar="|".join(runtime.NAMES),
-            default=os.environ.get("RL_RUNTIME") or "miniray",
+            default=runtime.default_name(),
             help="default: $RL_RUNTIME, or else miniray",
         ),
-        "--stop-reward": dict(metavar="R", type=_typed, help="stop at this mean episode reward"),
-        "--stop-steps": dict(metavar="N", type=_typed, help="stop after this many env steps"),
-        "--iterations": dict(metavar="N", type=_typed, help="stop after this many iterations"),
-        "--out": dict(metavar="DIR", type=Path, help="default: a new folder under runs/"),
-        "--set": dict(
+        add("--stop-reward", metavar="R", type=_typed, help="stop at this mean episode reward"),
+        add("--stop-steps", metavar="N", type=_typed, help="stop after this many env steps"),
+        add("--iterations", metavar="N", type=_typed, help="stop after this many iterations"),
+        add("--out", metavar="DIR", type=Path, help="default: a new folder under runs/"),
+        add(
+            "--set",
             metavar="KEY=VALUE",
             nargs="+",
             action="extend",
             default=[],
             help="config values, such as lr=1e-4 model.fcnet_hiddens=[64,64]",
         ),
-    }
-    for flag, settings in options.items():
-        train.add_argument(flag, **settings)
+    ]
     args, extra = parser.parse_known_args(argv)
     if extra:
         if extra[0].startswith("-"):
-            raise unknown("option", extra[0].partition("=")[0], options)
+            flags = [option.option_strings[0] for option in options]
+            raise unknown("option", extra[0].partition("=")[0], flags)
         raise ConfigError(f"unexpected argument {extra[0]!r}")
     if args.env is None:
         raise ConfigError("--env is required, as in --env CartPole-v1")

@@ -28,7 +28,8 @@ class Rule:
 
 
 def _is_finite(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and abs(value) < math.inf
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    return is_number and abs(value) < math.inf
 
 
 def integer(least: int) -> Rule:

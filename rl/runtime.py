@@ -1,6 +1,5 @@
 """The one module that knows whether miniray or Ray is underneath."""
 
-import functools
 import os
 import sys
 import warnings
@@ -48,6 +47,10 @@ def shutdown() -> None:
         api.shutdown()
 
 
+def default_name() -> str:
+    return os.environ.get("RL_RUNTIME") or "miniray"
+
+
 def choose(name: str) -> None:
     """Name the runtime to start when one is first needed, without importing it yet."""
     global _chosen
@@ -76,15 +79,16 @@ def actor_class(cls: type, num_returns: Mapping[str, int] | None = None, **optio
 
 
 def _forwarder(method: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(method)
-    def forward(*args: Any, **kwargs: Any) -> Any:
-        return method(*args, **kwargs)
+    def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return method(self, *args, **kwargs)
 
+    # Not `functools.wraps`: Ray would follow `__wrapped__` and miss the mark on this function.
+    forward.__name__, forward.__doc__ = method.__name__, method.__doc__
     return forward
 
 
 def _select() -> ModuleType:
-    preferred = _chosen or os.environ.get("RL_RUNTIME") or "miniray"
+    preferred = _chosen or default_name()
     for name in sorted(NAMES, key=lambda name: name != preferred):
         api = sys.modules.get(name)
         if api is not None and _is_running(api) and not _is_alias(name, api):

@@ -142,9 +142,8 @@ class MinibatchSGDOptimizer(_SyncOptimizer):
 
 
 def _averaged(stats: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    return {
-        name: fmean(each[name] for each in stats if name in each)
-        if isinstance(last, Real)
-        else last
-        for name, last in stats[-1].items()
-    }
+    averaged = dict(stats[-1])
+    for name, last in averaged.items():
+        if isinstance(last, Real):
+            averaged[name] = fmean(each[name] for each in stats if name in each)
+    return averaged

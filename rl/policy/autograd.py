@@ -25,7 +25,7 @@ class Autograd:
             self.parameters[name] = parameter
 
     def differentiate(self, loss: Loss, batch: SampleBatch) -> tuple[np.ndarray, dict[str, float]]:
-        """The flat gradient of `loss(parameters, columns)`, valid until the next call, and stats."""
+        """The flat gradient of `loss`, valid until the next call, and its stats."""
         # The order of torch's sums, and so the last bits of the result, follow the thread count.
         if torch.get_num_threads() != self._threads:
             torch.set_num_threads(self._threads)

@@ -76,7 +76,7 @@ def _make_registered(spec: EnvSpec, config: EnvContext) -> Env:
         raise ConfigError(f"cannot make env {spec.id!r}{settings}: {error}") from error
 
 
-def _make_from_class(cls: Callable[..., Env], config: EnvContext) -> Env:
+def _make_from_class(cls: Callable[..., Any], config: EnvContext) -> Env:
     """Follow RLlib's convention, `cls(config)`, or gymnasium's, `cls(**config)`."""
     first = next(iter(inspect.signature(cls).parameters.values()), None)
     takes_config = (

@@ -26,7 +26,7 @@ class EpisodeHistory:
         self._recent.extend(new)
         episodes = new if len(new) > SMOOTHING_EPISODES else self._recent
         rewards = [episode.episode_reward for episode in episodes] or [math.nan]
-        lengths = [episode.episode_length for episode in episodes] or [math.nan]
+        lengths = [float(episode.episode_length) for episode in episodes] or [math.nan]
         return {
             "episode_reward_mean": fmean(rewards),
             "episode_reward_min": min(rewards),
