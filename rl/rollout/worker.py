@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -23,7 +24,8 @@ class RolloutWorker:
 
     `env_creator` is a function of the env config, an env class or a gymnasium id. `policy` is a
     class; it gets `policy_config` merged over its `default_config`, with `worker_index` added.
-    From that config the worker itself takes `seed`, `clip_actions` and `clip_rewards`.
+    From that config the worker itself takes `seed`, `clip_actions`, `clip_rewards` and
+    `learner_threads`.
     """
 
     def __init__(
@@ -63,6 +65,9 @@ class RolloutWorker:
             self.stop()
             raise
         self.policy_map = {DEFAULT_POLICY_ID: self._policy}
+        if torch := sys.modules.get("torch"):
+            # A user's torch policy must round alike whatever thread count the runtime has set.
+            torch.set_num_threads(1 if self.worker_index else config["learner_threads"])
 
     @classmethod
     def as_remote(cls, num_cpus: float | None = None, num_gpus: float | None = None) -> Any:

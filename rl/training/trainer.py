@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rl.config import Config, resolve, with_common_config
+from rl.config import Config, merge, resolve, with_common_config
 from rl.errors import ConfigError, suggestion
 from rl.optimizers.base import PolicyOptimizer
 from rl.optimizers.sync import SyncSamplesOptimizer
@@ -86,10 +86,10 @@ class Trainer:
 
     @classmethod
     def with_updates(cls, **overrides: Any) -> type[Trainer]:
-        """A subclass with some of the arguments of `build_trainer` replaced."""
+        """A subclass with arguments of `build_trainer` replaced; `default_config` is merged."""
         name = overrides.pop("name", cls.__name__)
         policy = overrides.pop("default_policy", cls.default_policy)
-        config = with_common_config(overrides.pop("default_config", cls.default_config) or {})
+        config = merge(cls.default_config, overrides.pop("default_config", None) or {})
         known = [field.name for field in dataclasses.fields(_Hooks)]
         for hook in overrides:
             if hook not in known:

@@ -4,6 +4,7 @@ import math
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 
 import rl
 from tests.rl.toys import Constant, Counter
@@ -69,6 +70,18 @@ def test_hooks_run_in_order_and_their_results_are_used():
     assert "mine" not in Toy(env=Counter).train()
     with pytest.raises(TypeError, match="did you mean 'after_init'"):
         Toy.with_updates(after_int=print)
+
+
+def test_an_updated_default_config_keeps_the_other_keys():
+    updated = rl.PPOTrainer.with_updates(default_config={"lr": 0.5, "mine": 1})
+    assert updated.default_config == {**rl.PPOTrainer.default_config, "lr": 0.5, "mine": 1}
+    assert "mine" not in rl.PPOTrainer.default_config
+
+
+def test_learner_threads_also_holds_for_a_users_policy():
+    for threads in (2, 1):
+        Toy({"learner_threads": threads}, Counter)
+        assert torch.get_num_threads() == threads
 
 
 def test_the_callers_config_and_the_defaults_are_never_changed():
