@@ -1,0 +1,1 @@
+"""What every process uses to submit, get and wait."""

@@ -1,0 +1,159 @@
+"""One call, from `.remote()` until its results are stored."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+from miniray._client import codec
+from miniray._client.refs import ObjectRef, new_ref
+from miniray._client.streams import ObjectRefGenerator, Stream
+from miniray._client.values import Failure, Parcel
+from miniray._wire import calls, serialization
+from miniray._wire.payloads import Payload
+
+if TYPE_CHECKING:
+    from miniray._client.client import Client
+    from miniray._client.code import Code
+    from miniray._client.peer import Peer
+
+Dependencies = Sequence[tuple[int | str, ObjectRef[Any]]]
+
+
+class Route(Protocol):
+    """How calls reach a worker: a task queue or an actor's channel. All under the lock."""
+
+    def submit(self, call: Call) -> None: ...
+
+    def arguments_ready(self, call: Call) -> None: ...
+
+    def retry(self, call: Call) -> None: ...
+
+    def withdraw(self, call: Call) -> bool:
+        """Take the call back, if it has not reached a worker's hands."""
+
+
+class Target:
+    """A function or a method, with its options applied."""
+
+    def __init__(
+        self,
+        client: Client,
+        route: Route,
+        routine: calls.Routine,
+        max_retries: int,
+        code: Code | None = None,
+        actor: ObjectRef[Any] | None = None,
+    ) -> None:
+        self.client = client
+        self.route = route
+        self.routine = routine
+        self.key = client.key_of(routine)
+        self.max_retries = max_retries
+        self.code = code
+        self.actor = actor  # keeps it alive while calls are out
+        self._returns = routine.returns
+
+    def submit(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """What `.remote()` returns."""
+        client = self.client
+        call = Call()
+        call.target = self
+        call.id = id_ = client.next_id()
+        call.ref = result = new_ref(client, id_, None, call)
+        if args or kwargs:
+            call.arguments, call.keeps, call.dependencies = capture(client, args, kwargs)
+        if self._returns != 1:
+            result = call.shape_results(self._returns)
+        if client.hosts_workers:
+            call.parent = client.current_call_id()
+        board = client.board
+        board.active = True
+        if call.dependencies:
+            client.submit_dependent(call)
+            return result
+        with board.lock:
+            if client.closed:
+                client.check_open()
+            self.route.submit(call)
+        return result
+
+
+class Call:
+    """Most calls set only `target`, `id`, `ref` and `peer`."""
+
+    target: Target
+    id: int
+    ref: ObjectRef[Any]
+    arguments: Payload = calls.NO_ARGUMENTS
+    keeps: object = None
+    dependencies: Dependencies = ()
+    missing = 0
+    more_refs: Sequence[ObjectRef[Any]] = ()
+    stream: Stream | None = None
+    parent = 0
+    peer: Peer | None = None
+    ticket = 0
+    retries = 0
+    last_error: Payload | None = None
+    cancelled = False
+
+    @property
+    def done(self) -> bool:
+        return self.ref._value is not None
+
+    def shape_results(self, returns: int) -> Any:
+        client = self.target.client
+        if returns == calls.STREAMING:
+            self.stream = Stream(self)
+            return ObjectRefGenerator(self.stream)
+        if returns == calls.DYNAMIC:
+            return self.ref
+        self.more_refs = [new_ref(client, client.next_id(), None, self) for _ in range(returns - 1)]
+        return [self.ref, *self.more_refs] if returns else None
+
+    def take_retry(self) -> bool:
+        if self.cancelled or self.retries == self.target.max_retries:
+            return False
+        self.retries += 1
+        self.peer = None
+        return True
+
+    def fail(self, failure: Failure) -> None:
+        client = self.target.client
+        for ref in *self.more_refs, self.ref:
+            client.resolve(ref, failure)
+        if self.stream:
+            self.stream.signal_change()
+        self.keeps, self.dependencies, self.arguments = None, (), calls.NO_ARGUMENTS
+
+
+def capture(
+    client: Client, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Payload, object, Dependencies]:
+    """The arguments' payload, what keeps it readable, and the refs that were passed bare."""
+    dependencies: Dependencies = ()
+    for value in (*args, *kwargs.values()) if kwargs else args:
+        if type(value) is ObjectRef:
+            args, kwargs, dependencies = _separate_refs(client, args, kwargs)
+            break
+    pickled = serialization.dump([args, kwargs] if kwargs else args)
+    if isinstance(pickled, bytes):
+        return pickled, None, dependencies
+    parcel: Parcel = codec.wrap(client, pickled)
+    client.objects.share(parcel)
+    return parcel.payload, parcel.keeps, dependencies
+
+
+def _separate_refs(
+    client: Client, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[tuple[Any, ...], dict[str, Any], Dependencies]:
+    slots: list[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items()]
+    dependencies = [(slot, value) for slot, value in slots if type(value) is ObjectRef]
+    for _, ref in dependencies:
+        client.check_owns(ref)
+    return (
+        tuple([None if type(value) is ObjectRef else value for value in args]),
+        {name: None if type(value) is ObjectRef else value for name, value in kwargs.items()},
+        dependencies,
+    )

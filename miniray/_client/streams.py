@@ -1,0 +1,148 @@
+"""The caller's side of a generator task."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from miniray._client import waiting
+from miniray._client.refs import ObjectRef, new_ref
+from miniray._client.values import Failure, Value
+from miniray._wire import messages
+
+if TYPE_CHECKING:
+    from miniray._client.call import Call
+
+
+class Stream:
+    def __init__(self, call: Call) -> None:
+        self.client = call.target.client
+        self.completion = call.ref
+        self._throttled = call.target.routine.backpressure > 0
+        self._items: dict[int, ObjectRef[Any]] = {}
+        self._taken = 0
+        self._error_taken = False
+        self._abandoned = False
+        self._change: ObjectRef[Any] | None = None
+
+    def add(self, index: int, value: Value) -> None:
+        """A retried generator starts again, so an index may come twice."""
+        if index < self._taken or self._abandoned:
+            self._report_progress()
+        elif index not in self._items:
+            self._items[index] = new_ref(self.client, self.client.next_id(), value, None)
+        self.signal_change()
+
+    def signal_change(self) -> None:
+        if self._change is not None:
+            self.client.resolve(self._change, b"")
+            self._change = None
+
+    def readiness(self) -> ObjectRef[Any]:
+        """A ref that is resolved when `take` has an item or the stream has ended."""
+        with self.client.board.lock:
+            if self._taken in self._items:
+                return self._items[self._taken]
+            if self.completion._value is not None:
+                return self.completion
+            if self._change is None or self._change._value is not None:
+                self._change = new_ref(self.client, 0, None, self.completion._call)
+            return self._change
+
+    @property
+    def exhausted(self) -> bool:
+        outcome = self.completion._value
+        if outcome is None or self._taken in self._items:
+            return False
+        return self._error_taken or not isinstance(outcome, Failure)
+
+    def take(self) -> ObjectRef[Any] | None:
+        with self.client.board.lock:
+            if self._taken in self._items:
+                self._taken += 1
+                self._report_progress()
+                return self._items.pop(self._taken - 1)
+            if isinstance(self.completion._value, Failure) and not self._error_taken:
+                self._error_taken = True
+                return self.completion
+            return None
+
+    def abandon(self) -> None:
+        self._abandoned = True
+        self._items.clear()
+        self._report_progress()
+
+    def _report_progress(self) -> None:
+        call = self.completion._call
+        if self._throttled and call and call.peer:
+            count = sys.maxsize if self._abandoned else self._taken
+            self.client.head.tell(messages.Consumed(call.peer.worker, call.id, count))
+
+
+class ObjectRefGenerator:
+    """Yields a ref for each item of a remote generator, as it comes. An error is a last ref."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+
+    def __iter__(self) -> ObjectRefGenerator:
+        return self
+
+    def __next__(self) -> ObjectRef[Any]:
+        stream = self._stream
+        while (ref := stream.take()) is None:
+            if stream.exhausted:
+                raise StopIteration
+            waiting.wait_for_one(stream.readiness(), None)
+        return ref
+
+    def __aiter__(self) -> ObjectRefGenerator:
+        return self
+
+    async def __anext__(self) -> ObjectRef[Any]:
+        stream = self._stream
+        while (ref := stream.take()) is None:
+            if stream.exhausted:
+                raise StopAsyncIteration
+            await stream.client.callbacks.ready(stream.readiness())
+        return ref
+
+    def completed(self) -> ObjectRef[None]:
+        """Ready when the generator has ended; `get` raises its error."""
+        return self._stream.completion
+
+    def next_ready(self) -> bool:
+        """Whether `next` would give a ref without waiting."""
+        self._stream.client.board.pump_now()
+        return self._stream.readiness()._value is not None and not self._stream.exhausted
+
+    def is_finished(self) -> bool:
+        """Whether the generator has ended and every ref has been taken."""
+        self._stream.client.board.pump_now()
+        return self._stream.exhausted
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "You cannot return or pass a generator to other task."
+            " Serializing a ObjectRefGenerator is not allowed."
+        )
+
+    def __del__(self) -> None:
+        stream = self._stream
+        if not stream.client.closed and stream.completion._value is None:
+            stream.client.steward.post(stream.abandon)
+
+
+class DynamicObjectRefGenerator:
+    """The value of a call with `num_returns="dynamic"`: the refs of all that it yielded."""
+
+    def __init__(self, refs: list[ObjectRef[Any]]) -> None:
+        self._refs = refs
+
+    def __iter__(self) -> Iterator[ObjectRef[Any]]:
+        while self._refs:
+            yield self._refs.pop(0)
+
+    def __len__(self) -> int:
+        return len(self._refs)

@@ -1,0 +1,125 @@
+"""The sockets to workers. No thread owns them: whoever waits for a reply reads it."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from miniray._io.bell import Bell
+from miniray._io.poller import Events, Poller
+
+if TYPE_CHECKING:
+    from miniray._client.peer import Peer
+
+
+class _Sleeper:
+    def __init__(self) -> None:
+        self.bell = Bell()
+        self.thread = 0
+        self.version = -1
+        self.poller = Poller(())
+
+
+class Switchboard:
+    def __init__(self, on_interrupt: Callable[[], None]) -> None:
+        """`on_interrupt` must see to it that `recover` runs."""
+        # Guards the whole client. Re-entrant, because a finalizer can make a call at any point.
+        self.lock = threading.RLock()
+        self.peers: dict[int, Peer] = {}
+        self.version = 0
+        self.active = False
+        self.failures = 0
+        self.sleepers: list[_Sleeper] = []
+        self.vetted: list[Any] = []  # refs that `wait` has checked; the steward soon drops them
+        self.fault: Callable[[], Exception] | None = None
+        self._on_interrupt = on_interrupt
+        self._spare = [_Sleeper()]
+        self._prompt = Poller(())
+        self._prompt_version = 0
+
+    def add(self, peer: Peer) -> None:
+        self.peers[peer.fd] = peer
+        self.version += 1
+        self.wake()
+
+    def remove(self, peer: Peer) -> None:
+        if self.peers.get(peer.fd) is peer:
+            del self.peers[peer.fd]
+            self.version += 1
+            self.wake()
+
+    def wake(self) -> None:
+        """Have the other threads that wait look again. A wake-up always follows a change."""
+        for sleeper in self.sleepers[:]:
+            if sleeper.thread != threading.get_ident():
+                sleeper.bell.ring()
+
+    def pump(self, events: Events, me: _Sleeper | None = None) -> None:
+        """Store the replies on these sockets. The lock must be held."""
+        try:
+            for fd, _ in events:
+                peer = self.peers.get(fd)
+                if peer is not None:
+                    peer.collect()
+                elif me is not None and fd == me.bell.fd:
+                    me.bell.silence()
+                    continue
+                if len(self.sleepers) > (me is not None):
+                    self.wake()
+        except BaseException:
+            self._on_interrupt()
+            raise
+
+    def pump_now(self) -> None:
+        with self.lock:
+            self.active = True
+            if self._prompt_version != self.version:
+                self._prompt = Poller(self.peers)
+                self._prompt_version = self.version
+            self.pump(self._prompt.poll(0))
+
+    def recover(self) -> None:
+        """Finish what an interrupted `pump` left."""
+        for peer in list(self.peers.values()):
+            peer.collect()
+        self.wake()
+
+    def wait_until(self, done: Callable[[], object], seconds: float | None) -> bool:
+        self.active = True
+        try:
+            me = self._spare.pop()
+        except IndexError:
+            me = _Sleeper()
+        me.thread = threading.get_ident()
+        deadline = None if seconds is None else time.monotonic() + seconds
+        try:
+            self.sleepers.append(me)
+            while not done():
+                if self.fault is not None:
+                    raise self.fault()
+                if me.version != self.version:
+                    with self.lock:
+                        me.poller = Poller([*self.peers, me.bell.fd])
+                        me.version = self.version
+                if seconds is not None and seconds < 0:
+                    return False
+                events = me.poller.wait(seconds)
+                with self.lock:
+                    self.pump(events, me)
+                if deadline is not None:
+                    seconds = deadline - time.monotonic()
+            return True
+        finally:
+            if me in self.sleepers:
+                self.sleepers.remove(me)
+            if self.fault is None:
+                self._spare.append(me)
+            else:
+                me.bell.close()
+
+    def close(self) -> None:
+        while self._spare:
+            self._spare.pop().bell.close()
+        self.vetted = []

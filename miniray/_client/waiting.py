@@ -1,0 +1,92 @@
+"""Blocking until refs are ready."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from miniray._client.refs import ObjectRef
+from miniray._client.scope import current_scope
+from miniray._client.values import Failure
+
+if TYPE_CHECKING:
+    from miniray._client.client import Client
+
+Refs = Sequence[ObjectRef[Any]]
+
+
+def _block(client: Client, done: Callable[[], object], timeout: float | None) -> bool:
+    board = client.board
+    scope = current_scope()
+    if timeout == 0:
+        board.pump_now()
+        return bool(done())
+    if scope is None or (timeout is not None and timeout <= scope.patience):
+        return board.wait_until(done, timeout)
+    if board.wait_until(done, scope.patience):
+        return True
+    with scope.blocked():
+        return board.wait_until(done, None if timeout is None else timeout - scope.patience)
+
+
+def wait_for_one(ref: ObjectRef[Any], timeout: float | None) -> bool:
+    if ref._call is None:
+        ref._client.objects.request((ref,))
+    return _block(ref._client, lambda: ref._value is not None, timeout)
+
+
+def wait_for_all(client: Client, refs: Refs, timeout: float | None) -> bool:
+    """Ends early once any of them has failed."""
+    pending = [ref for ref in reversed(refs) if ref._value is None]
+    if not pending:
+        return True
+    client.objects.request(pending)
+    board = client.board
+    failures_seen = -1
+
+    def done() -> bool:
+        nonlocal failures_seen
+        while pending and pending[-1]._value is not None:
+            pending.pop()
+        if pending and failures_seen != board.failures:
+            failures_seen = board.failures
+            if Failure in [type(ref._value) for ref in refs]:
+                pending.clear()
+        return not pending
+
+    return done() or _block(client, done, timeout)
+
+
+def wait_for_some(client: Client, refs: Refs, count: int, timeout: float | None) -> list[int]:
+    """The positions of the first `count` that are ready, or of fewer after the timeout."""
+    found: list[int] = []
+
+    def done() -> bool:
+        found.clear()
+        for position, ref in enumerate(refs):
+            if ref._value is not None:
+                found.append(position)
+                if len(found) == count:
+                    return True
+        return False
+
+    client.board.active = True
+    if not done():
+        client.objects.request(refs)
+        if count == len(refs) and count > 1:
+            _block(client, _all_ready(refs), timeout)
+        else:
+            _block(client, done, timeout)
+        done()
+    return found
+
+
+def _all_ready(refs: Refs) -> Callable[[], bool]:
+    pending = list(refs)
+
+    def done() -> bool:
+        while pending and pending[-1]._value is not None:
+            pending.pop()
+        return not pending
+
+    return done

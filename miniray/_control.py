@@ -1,0 +1,98 @@
+"""Making remote things, finding them, stopping them, and asking about the machine."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from typing import Any
+
+from miniray import _session
+from miniray._client.refs import ObjectRef
+from miniray._client.streams import ObjectRefGenerator
+from miniray._handles import ActorHandle
+from miniray._wire import messages
+from miniray.actor import ActorClass
+from miniray.remote_function import RemoteFunction
+
+
+def remote(*args: Any, **options: Any) -> Any:
+    """Make a function a task, or a class an actor: `@remote` or `@remote(num_cpus=2)`."""
+    if len(args) == 1 and not options and callable(args[0]):
+        return _make_remote(args[0], {})
+    if args or not options:
+        raise AssertionError(
+            "The @ray.remote decorator must be applied either with no arguments and no"
+            " parentheses, for example '@ray.remote', or with keyword options, for example"
+            " '@ray.remote(num_returns=2, resources={\"CustomResource\": 1})'."
+        )
+    return functools.partial(_make_remote, options=options)
+
+
+def _make_remote(definition: Any, options: dict[str, Any]) -> RemoteFunction | ActorClass:
+    if inspect.isclass(definition):
+        return ActorClass(definition, options)
+    if inspect.isfunction(definition) or type(definition).__name__ == "cython_function_or_method":
+        return RemoteFunction(definition, options)
+    raise TypeError("The @ray.remote decorator must be applied to either a function or a class.")
+
+
+def get_actor(name: str, namespace: str | None = None) -> ActorHandle:
+    """The handle of a named actor."""
+    if not name or namespace == "":
+        raise ValueError("Please supply a non-empty name and namespace to get_actor.")
+    if not isinstance(name, str) or not isinstance(namespace, str | None):
+        raise TypeError("An actor's name and namespace must be strings.")
+    client = _session.scope().client
+    question = messages.FindActor(name, namespace or client.settings.namespace)
+    if found := client.objects.find_actor(question):
+        return ActorHandle(*found)
+    raise ValueError(
+        f"Failed to look up actor with name '{name}'. It was never made, it has died, or it is in"
+        " another namespace."
+    )
+
+
+def kill(actor: ActorHandle, *, no_restart: bool = True) -> None:
+    """End an actor at once. Its unfinished calls fail, and no exit handler runs."""
+    if not isinstance(actor, ActorHandle):
+        raise ValueError(
+            f"ray.kill() only supported for actors. For tasks, try ray.cancel(). Got: {type(actor)}."
+        )
+    client = _session.scope().client
+    if actor._ray_actor._client is client:
+        client.head.ask(messages.KillActor(actor._ray_actor._id, no_restart))
+
+
+def cancel(
+    ray_waitable: ObjectRef[Any] | ObjectRefGenerator,
+    *,
+    force: bool = False,
+    recursive: bool = True,
+) -> None:
+    """Cancel a call. A running task gets KeyboardInterrupt, or with `force` loses its worker."""
+    ref = ray_waitable.completed() if isinstance(ray_waitable, ObjectRefGenerator) else ray_waitable
+    if not isinstance(ref, ObjectRef):
+        raise TypeError(
+            f"ray.cancel() only supported for object refs. For actors, try ray.kill(). Got: {type(ref)}."
+        )
+    client, call = ref._client, ref._call
+    if call is not None:
+        if force and call.target.actor is not None:
+            raise ValueError("force=True is not supported for actor tasks.")
+        client.steward.post(functools.partial(client.cancel, call, force, recursive))
+    elif ref._value is None:
+        client.head.tell(messages.CancelObject(ref._id, force, recursive))
+
+
+def cluster_resources() -> dict[str, float]:
+    """All that the runtime has."""
+    return dict(_session.scope().client.settings.resources)
+
+
+def available_resources() -> dict[str, float]:
+    """What is free now. A resource that is used up is left out."""
+    client = _session.scope().client
+    client.tasks.return_idle()
+    client.objects.release_dropped()
+    free: dict[str, float] = client.head.ask(messages.AvailableResources())
+    return free

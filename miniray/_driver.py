@@ -1,0 +1,98 @@
+"""Starting a runtime's processes, and seeing them end."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import socket
+import subprocess
+
+from miniray._client.client import Client
+from miniray._client.head_link import HeadLink
+from miniray._client.output import OUTPUT_FLAG, OutputRelay
+from miniray._io import interpreter
+from miniray._store.arena import Arena
+from miniray._wire import messages
+from miniray._wire.ids import DRIVER
+from miniray.exceptions import RaySystemError
+
+_EXIT_SECONDS = 10
+
+
+class Driver:
+    def __init__(self, settings: messages.Settings) -> None:
+        """Takes over the arena's descriptors. If it raises, it leaves nothing behind."""
+        with contextlib.ExitStack() as undo, contextlib.ExitStack() as theirs:
+            arena = Arena(settings.arena_fds)
+            undo.callback(arena.close)
+            link, far_link = socket.socketpair()
+            answers, far_answers = socket.socketpair()
+            undo.enter_context(link), undo.enter_context(answers)
+            far = [theirs.enter_context(end).fileno() for end in (far_link, far_answers)]
+            self._relays = [OutputRelay("stdout"), OutputRelay("stderr")]
+            for relay in self._relays:
+                undo.callback(relay.close)
+                theirs.callback(os.close, relay.writing_fd)
+            # Its own session keeps the terminal's Ctrl-C from everything but the driver.
+            self._process = subprocess.Popen(
+                interpreter.command("miniray._bootstrap", *far),
+                stdin=subprocess.DEVNULL,
+                stdout=self._relays[0].writing_fd,
+                stderr=self._relays[1].writing_fd,
+                pass_fds=[*far, *settings.arena_fds],
+                start_new_session=True,
+            )
+            theirs.close()
+            with contextlib.suppress(ConnectionError):
+                answers.sendall(messages.encode(settings))
+            self.client = Client(DRIVER, settings, HeadLink(link, answers), arena)
+            undo.pop_all()
+        try:
+            self._start_client()
+        except BaseException:
+            self.close()
+            raise
+
+    def _start_client(self) -> None:
+        client = self.client
+        flag = client.attention = client.arena.header[OUTPUT_FLAG:]
+
+        def relay_output() -> None:
+            flag[0] = 0
+            for relay in self._relays:
+                relay.relay()
+
+        client.on_attention = relay_output
+        for relay in self._relays:
+            client.steward.watch(relay.fd, functools.partial(self._relay_in_background, relay))
+        client.steward.start()
+        try:
+            client.head.ask(messages.AvailableResources())
+        except RaySystemError:
+            raise RaySystemError("miniray could not start; the cause is on stderr.") from None
+
+    def _relay_in_background(self, relay: OutputRelay) -> None:
+        if not relay.relay():
+            self.client.steward.forget(relay.fd)
+
+    def close(self) -> None:
+        """Returns when every process of the runtime has ended."""
+        self.client.close()
+        self.client.on_attention = lambda: None
+        try:
+            _wait_for_exit(self._process)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()
+        for relay in self._relays:
+            relay.close()
+
+
+def _wait_for_exit(process: subprocess.Popen[bytes]) -> None:
+    """`wait` with a timeout polls at doubling intervals, so the first moments get short ones."""
+    for _ in range(50):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(0.002)
+            return
+    process.wait(_EXIT_SECONDS)

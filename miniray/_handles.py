@@ -1,0 +1,119 @@
+"""Handles to running actors, and their methods."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+from miniray import _options, _signature
+from miniray._client.call import Target
+from miniray._client.refs import ObjectRef
+from miniray._client.scope import current_scope
+from miniray._ids import ActorID
+from miniray._options import Options
+from miniray._wire import ids
+from miniray._wire.interface import Interface, load_interface
+from miniray.exceptions import ActorHandleNotFoundError
+
+
+class ActorMethod:
+    """A method of a running actor. Call it with `.remote(...)`."""
+
+    def __init__(
+        self, actor: ObjectRef[Any], interface: bytes, name: str, options: Options
+    ) -> None:
+        self._actor = actor
+        self._pickled_interface = interface
+        self._method_name = name
+        self._method = load_interface(interface).methods[name]
+        self._options = {**self._method.options, **options}
+        self._counts = _signature.positional_counts(self._method.parameters)
+        self._target: Target | None = None
+
+    def remote(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Queue the call, and return at once with a ref for its result."""
+        if kwargs or len(args) not in self._counts:
+            _signature.check(self._method.parameters, len(args), tuple(kwargs))
+        return (self._target or self._bind()).submit(args, kwargs)
+
+    def options(self, **options: Any) -> ActorMethod:
+        """The same method with these options changed."""
+        changes = {**self._options, **_options.validate("actor methods", options)}
+        _options.returns_of(changes, self._method.is_generator)
+        return ActorMethod(self._actor, self._pickled_interface, self._method_name, changes)
+
+    def _bind(self) -> Target:
+        client, options = self._actor._client, self._options
+        interface = load_interface(self._pickled_interface)
+        scope = current_scope()
+        if scope is None or scope.client is not client:
+            raise ActorHandleNotFoundError(
+                "This handle's actor belonged to a run of miniray that has been shut down."
+            )
+        group = options.get("concurrency_group")
+        if group is not None and group not in interface.concurrency_groups:
+            raise ValueError(f"{interface.class_name} has no concurrency group {group!r}.")
+        name = f"{interface.class_name}.{self._method_name}"
+        routine = _options.routine_of(
+            options, name, self._method.is_generator, method=self._method_name
+        )
+        channel = client.actors.channel_for(
+            self._actor._id, scope.worker, interface.ordered, interface.max_pending_calls
+        )
+        retries = _options.value_or(options, "max_task_retries", interface.max_task_retries)
+        self._target = Target(client, channel, routine, retries, actor=self._actor)
+        return self._target
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        name = self._method_name
+        raise TypeError(
+            f"Actor methods cannot be called directly. Instead of running 'object.{name}()',"
+            f" try 'object.{name}.remote()'."
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ActorMethod, (self._actor, self._pickled_interface, self._method_name, self._options)
+
+
+class ActorHandle:
+    """A running actor, which lives for as long as any handle to it, or any call on it."""
+
+    def __init__(self, actor: ObjectRef[Any], interface: bytes) -> None:
+        self._ray_actor = actor
+        self._ray_pickled_interface = interface
+
+    @property
+    def _ray_interface(self) -> Interface:
+        return load_interface(self._ray_pickled_interface)
+
+    @property
+    def _actor_id(self) -> ActorID:
+        actor = self._ray_actor
+        return ActorID(ids.actor_binary(actor._id, actor._client.settings.session))
+
+    _ray_actor_id = _actor_id
+
+    def __getattr__(self, name: str) -> ActorMethod:
+        if name.startswith("_ray_") or name not in self._ray_interface.methods:
+            raise AttributeError(f"'ActorHandle' object has no attribute '{name}'")
+        method = self.__dict__[name] = ActorMethod(
+            self._ray_actor, self._ray_pickled_interface, name, {}
+        )
+        return method
+
+    def __dir__(self) -> list[str]:
+        return list(self._ray_interface.methods)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ActorHandle) and other._ray_actor is self._ray_actor
+
+    def __hash__(self) -> int:
+        return self._ray_actor._id
+
+    def __repr__(self) -> str:
+        return f"Actor({self._ray_interface.class_name}, {self._actor_id.hex()})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ActorHandle, (self._ray_actor, self._ray_pickled_interface)
+
+    def __class_getitem__(cls, _: object) -> type[ActorHandle]:
+        return cls

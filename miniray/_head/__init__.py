@@ -1,0 +1,1 @@
+"""The head: synchronous state machines, in a thin asyncio shell."""

@@ -1,0 +1,241 @@
+"""Actors' names, lives, restarts and deaths."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Sequence
+
+from miniray._head.directory import Directory
+from miniray._head.effects import Effects
+from miniray._head.scheduler import Request, Scheduler, Worker
+from miniray._wire import messages
+from miniray._wire.ids import actor_binary
+from miniray._wire.messages import CreateActor, Shape
+from miniray._wire.payloads import Payload, failure_payload, ids_in
+from miniray.exceptions import ActorDiedError, ActorUnavailableError
+
+_GROUP_REMOVED = "its placement group was removed"
+
+
+class Actor(Request):
+    is_for_actor = True
+
+    def __init__(self, table: Actors, creation: CreateActor, depth: int) -> None:
+        super().__init__(Shape(*creation.shape), creation.label, depth)
+        self._table = table
+        self.id = creation.actor
+        self.creation = creation
+        self.dependencies: list[tuple[int | str, Payload]] = []
+        self.pinned: Sequence[int] = ()
+        self.channels: set[tuple[int, int]] = set()
+        self.worker: Worker | None = None
+        self.serving = False
+        self.restarts = 0
+        self.death: Payload | None = None
+
+    @property
+    def may_restart(self) -> bool:
+        return self.death is None and self.restarts != self.creation.max_restarts
+
+    def on_ready(self, worker: Worker) -> None:
+        self._table.construct(self, worker)
+
+    def on_refused(self, error: Payload) -> None:
+        self._table.end(self, error)
+
+
+class Actors:
+    def __init__(
+        self, effects: Effects, scheduler: Scheduler, directory: Directory, session: bytes
+    ) -> None:
+        self._effects = effects
+        self._scheduler = scheduler
+        self._directory = directory
+        self._session = session
+        self.by_id: dict[int, Actor] = {}
+        self.named: dict[tuple[str, str], Actor] = {}
+        self.children: dict[int, set[Actor]] = collections.defaultdict(set)
+
+    def create(self, client: int, creation: CreateActor) -> tuple[int, bytes] | None:
+        if creation.name and (creation.namespace, creation.name) in self.named:
+            return self.find(client, messages.FindActor(creation.name, creation.namespace))
+        actor = Actor(self, creation, self._scheduler.depth_under(creation.creator))
+        self.by_id[actor.id] = actor
+        self._directory.create(actor.id, client, lambda: self._out_of_scope(actor))
+        inputs = [id_ for _, id_ in creation.dependencies]
+        actor.pinned = self._directory.pin(
+            [*ids_in(creation.code), *ids_in(creation.arguments), *inputs]
+        )
+        if creation.name:
+            self.named[creation.namespace, creation.name] = actor
+        if creation.detached:
+            self._directory.pin([actor.id])
+        else:
+            self.children[creation.creator].add(actor)
+        self._gather_dependencies(actor)
+        return None
+
+    def _gather_dependencies(self, actor: Actor) -> None:
+        """An actor claims nothing until its constructor's arguments are ready."""
+        if actor.death is not None:
+            return
+        for slot, id_ in actor.creation.dependencies[len(actor.dependencies) :]:
+            payload = self._directory.payload_of(id_)
+            if payload is None:
+                self._directory.watch(id_, lambda _: self._gather_dependencies(actor))
+                return
+            actor.dependencies.append((slot, payload))
+        if self._scheduler.groups.is_removed(actor.shape.group):
+            self.end(actor, self._died(actor, _GROUP_REMOVED))
+        else:
+            self._scheduler.submit(actor)
+
+    def find(self, client: int, message: messages.FindActor) -> tuple[int, bytes] | None:
+        actor = self.named.get((message.namespace, message.name))
+        if actor is None:
+            return None
+        self._directory.hold(client, [actor.id])
+        return actor.id, actor.creation.interface
+
+    def construct(self, actor: Actor, worker: Worker) -> None:
+        actor.worker = worker
+        order = messages.Construct(
+            worker.id, actor.creation, actor.dependencies, worker.grant, actor.restarts > 0
+        )
+        self._effects.send(worker.client, order)
+
+    def constructed(self, _: int, message: messages.Constructed) -> None:
+        worker = self._scheduler.workers.get(message.worker)
+        if worker is None or worker.leaving or not isinstance(actor := worker.request, Actor):
+            return
+        actor.serving = True
+        for client, channel in sorted(actor.channels):
+            self._introduce(client, channel, worker)
+        if not actor.may_restart:
+            self._drop_inputs(actor)
+
+    def open_channel(self, client: int, message: messages.OpenChannel) -> None:
+        actor = self.by_id.get(message.actor)
+        if actor is None or actor.death is not None:
+            gone = failure_payload(ActorDiedError("All references to it were removed."))
+            error = actor.death if actor and actor.death else gone
+            self._effects.send(client, messages.ActorDown(message.channel, error, True))
+            return
+        actor.channels.add((client, message.channel))
+        if actor.serving and actor.worker:
+            self._introduce(client, message.channel, actor.worker)
+
+    def close_channel(self, client: int, message: messages.CloseChannel) -> None:
+        if actor := self.by_id.get(message.actor):
+            actor.channels.discard((client, message.channel))
+
+    def _introduce(self, client: int, channel: int, worker: Worker) -> None:
+        up = messages.ActorUp(channel, worker.id, True)
+        self._effects.introduce(client, up, worker.id, tickets=False)
+
+    def kill(self, message: messages.KillActor, then: Callable[[], None]) -> None:
+        actor = self.by_id.get(message.actor)
+        worker = self._worker_of(actor) if actor else None
+        if actor and (message.no_restart or not actor.may_restart):
+            self.end(actor, self._died(actor, "it was killed by `ray.kill`"))
+        if actor and worker:
+            actor.serving = False
+            self._scheduler.kill(worker)
+            worker.after_exit.append(then)
+        else:
+            then()
+
+    def end(self, actor: Actor, error: Payload) -> None:
+        """Make the actor's death final. Callers hear of it once its worker is gone."""
+        if actor.death is not None:
+            return
+        creation = actor.creation
+        actor.death, actor.serving = error, False
+        if creation.name:
+            del self.named[creation.namespace, creation.name]
+        if not creation.detached:
+            siblings = self.children[creation.creator]
+            siblings.discard(actor)
+            if not siblings:
+                del self.children[creation.creator]
+        self._scheduler.withdraw(actor)
+        if self._worker_of(actor) is None:
+            self._bury(actor)
+        if creation.detached:
+            self._directory.unpin([actor.id])
+
+    def leaving(self, actor: Actor, worker: Worker, error: Payload) -> None:
+        """The actor has chosen to exit, and its remaining calls need not wait for that."""
+        self.end(actor, error)
+        self._announce(actor, actor.death or error, final=True)
+        self._scheduler.kill_unless_gone_soon(worker)
+
+    def worker_exited(self, actor: Actor, reason: str) -> None:
+        was_serving = actor.worker is not None
+        actor.worker, actor.serving = None, False
+        if actor.death is not None:
+            self._bury(actor)
+        elif actor.may_restart and was_serving:
+            actor.restarts += 1
+            binary = actor_binary(actor.id, self._session)
+            error = ActorUnavailableError(f"It is restarting, because {reason}.", binary)
+            self._announce(actor, failure_payload(error), final=False)
+            self._scheduler.submit(actor)
+        else:
+            self.end(actor, self._died(actor, f"its worker process has died: {reason}"))
+
+    def drop_client(self, client: int) -> None:
+        for actor in self.by_id.values():
+            actor.channels = {each for each in actor.channels if each[0] != client}
+
+    def drop_creator(self, creator: int) -> None:
+        for actor in sorted(self.children.get(creator, ()), key=lambda each: each.id):
+            self._destroy(actor, "its owner has died")
+
+    def drop_group(self, group: int) -> None:
+        for actor in [each for each in self.by_id.values() if each.shape.group == group]:
+            self._destroy(actor, _GROUP_REMOVED)
+
+    def _destroy(self, actor: Actor, why: str) -> None:
+        self.end(actor, self._died(actor, why))
+        if worker := self._worker_of(actor):
+            self._scheduler.kill(worker)
+
+    def _out_of_scope(self, actor: Actor) -> None:
+        del self.by_id[actor.id]
+        if actor.death is not None:
+            return
+        self.end(actor, self._died(actor, "all references to the actor were removed"))
+        worker = self._worker_of(actor)
+        if worker and worker.ready:
+            self._effects.send(worker.client, messages.Retire(worker.id))
+            self._scheduler.kill_unless_gone_soon(worker)
+        elif worker:
+            self._scheduler.kill(worker)
+
+    def _worker_of(self, actor: Actor) -> Worker | None:
+        """Also finds one that is still starting."""
+        workers = self._scheduler.workers.values()
+        return actor.worker or next((each for each in workers if each.request is actor), None)
+
+    def _bury(self, actor: Actor) -> None:
+        assert actor.death is not None
+        self._announce(actor, actor.death, final=True)
+        self._drop_inputs(actor)
+
+    def _announce(self, actor: Actor, error: Payload, final: bool) -> None:
+        for client, channel in sorted(actor.channels):
+            self._effects.send(client, messages.ActorDown(channel, error, final))
+        if final:
+            actor.channels.clear()
+
+    def _drop_inputs(self, actor: Actor) -> None:
+        actor.creation = actor.creation._replace(code=b"", arguments=b"")
+        actor.dependencies = []
+        pinned, actor.pinned = actor.pinned, ()
+        self._directory.unpin(pinned)
+
+    def _died(self, actor: Actor, why: str) -> Payload:
+        name = actor_binary(actor.id, self._session).hex()
+        reason = f"The actor is dead because {why}. (class_name: {actor.label}, actor_id: {name})"
+        return failure_payload(ActorDiedError(reason, name))

@@ -1,0 +1,54 @@
+"""A socket of the head, on its event loop."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+from collections.abc import Callable
+from typing import Any
+
+from miniray._io.reader import Reader
+from miniray._io.writer import Writer
+from miniray._wire import messages
+
+
+class Connection:
+    """Driven by readiness rather than a transport, because transports cannot pass descriptors."""
+
+    def __init__(self, sock: socket.socket) -> None:
+        sock.setblocking(False)
+        self._sock = sock
+        self._fd = sock.fileno()
+        self._loop = asyncio.get_running_loop()
+        self.writer = Writer(sock, lambda: self._loop.add_writer(self._fd, self._flush))
+
+    def listen(self, on_message: Callable[[Any, int], None], on_end: Callable[[], None]) -> None:
+        self._reader = Reader(self._sock)
+        self._on_message = on_message
+        self._on_end = on_end
+        self._loop.add_reader(self._fd, self._read)
+
+    def read_to_end(self) -> None:
+        self._reader.read_all()
+        self._deliver()
+
+    def close(self) -> None:
+        self._loop.remove_reader(self._fd)
+        self._loop.remove_writer(self._fd)
+        self.writer.discard()
+        self._sock.close()
+
+    def _read(self) -> None:
+        self._reader.read()
+        self._deliver()
+        if self._reader.ended:
+            self._loop.remove_reader(self._fd)
+            self._on_end()
+
+    def _deliver(self) -> None:
+        for frame in self._reader.take():
+            self._on_message(*messages.decode(frame))
+
+    def _flush(self) -> None:
+        if self.writer.flush():
+            self._loop.remove_writer(self._fd)

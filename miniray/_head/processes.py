@@ -1,0 +1,97 @@
+"""The placement in which every worker is a process, started by a template."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import json
+import os
+import socket
+import sys
+
+from miniray._head.connection import Connection
+from miniray._head.effects import Environment
+from miniray._head.server import Server
+from miniray._wire import messages
+
+THREAD_VARIABLE = "OMP_NUM_THREADS"
+_READ_AT_INTERPRETER_START = ("PYTHON", "LD_", "DYLD_", "MALLOC_", "LC_", "LANG")
+
+
+class Processes:
+    def __init__(self, server: Server, template: socket.socket, threads_fixed: bool) -> None:
+        """`threads_fixed`: the user has set the thread count, so it does not follow the CPUs."""
+        self._server = server
+        self._threads_fixed = threads_fixed
+        self._templates: dict[tuple[str, ...], Connection] = {(): self._adopt(template)}
+        self._parents: dict[int, Connection] = {}
+        self._imports: dict[str, tuple[str, ...]] = {}
+
+    def start(self, worker: int, environment: Environment, label: str) -> int:
+        settings = self._server.settings
+        variables = self._variables(environment)
+        fresh = settings.portable or any(
+            name.startswith(_READ_AT_INTERPRETER_START) for name in variables
+        )
+        plain = not variables and not fresh and environment.runtime_env == "{}"
+        try:
+            with contextlib.ExitStack() as undo:
+                template = self._template(self._imports.get(label, ()) if plain else ())
+                link, far_link = map(undo.enter_context, socket.socketpair())
+                answers, far_answers = map(undo.enter_context, socket.socketpair())
+                undo.pop_all()
+        except OSError as error:
+            asyncio.get_running_loop().call_soon(self._server.worker_exited, worker, str(error))
+            return worker
+        self._server.attach(worker, link, answers)
+        self._server.send(worker, messages.Welcome(worker, settings, environment.runtime_env))
+        order = messages.encode(messages.StartWorker(worker, variables, fresh))
+        template.writer.send_with_descriptors(order, [far_link.detach(), far_answers.detach()])
+        self._parents[worker] = template
+        return worker
+
+    def kill(self, worker: int) -> None:
+        """Left to the parent, for which a pid cannot have been reused."""
+        if template := self._parents.get(worker):
+            template.writer.send(messages.encode(messages.KillWorker(worker)))
+
+    def note_imports(self, message: messages.Imported) -> None:
+        self._imports[message.label] = tuple(message.modules)
+
+    def close(self) -> None:
+        self._parents.clear()
+        for template in self._templates.values():
+            template.close()
+
+    def _variables(self, environment: Environment) -> dict[str, str]:
+        variables = {}
+        if environment.threads != 1 and not self._threads_fixed:
+            variables[THREAD_VARIABLE] = str(environment.threads)
+        if environment.gpus:
+            names = self._server.settings.gpu_names
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(names[i] for i in environment.gpus)
+        for name, value in json.loads(environment.runtime_env).get("env_vars", {}).items():
+            variables[name] = os.path.expandvars(value) if "${" in value else value
+        return variables
+
+    def _template(self, modules: tuple[str, ...]) -> Connection:
+        """A warm template is made for the second worker that would import these modules."""
+        if modules not in self._templates:
+            near, far = socket.socketpair()
+            order = messages.encode(messages.StartTemplate(modules))
+            self._templates[()].writer.send_with_descriptors(order, [far.detach()])
+            self._templates[modules] = self._adopt(near)
+        return self._templates[modules]
+
+    def _adopt(self, sock: socket.socket) -> Connection:
+        template = Connection(sock)
+        template.listen(self._exited, self._template_died)
+        return template
+
+    def _exited(self, message: messages.WorkerExited, _: int) -> None:
+        del self._parents[message.worker]
+        self._server.worker_exited(message.worker, message.reason)
+
+    def _template_died(self) -> None:
+        print("miniray: the process that starts workers has died", file=sys.stderr, flush=True)
+        self._server.stop()

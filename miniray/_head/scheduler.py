@@ -1,0 +1,192 @@
+"""Matching requests with resources, and resources with workers."""
+
+from __future__ import annotations
+
+import bisect
+import collections
+import itertools
+from collections.abc import Callable
+
+from miniray._head.effects import Effects, Environment
+from miniray._head.groups import Groups
+from miniray._head.resources import Claim, Pool
+from miniray._wire.messages import RESOURCE_UNIT, Grant, Retire, Shape
+from miniray._wire.payloads import Payload
+
+_SURPLUS_IDLE_SECONDS = 1.0
+_EXIT_GRACE_SECONDS = 30.0
+
+
+class Request:
+    """A wish for a worker of some shape: a lease, or one life of an actor."""
+
+    is_for_actor = False
+
+    def __init__(self, shape: Shape, label: str, depth: int) -> None:
+        self.shape = shape
+        self.label = label
+        self.depth = depth
+
+    def on_ready(self, worker: Worker) -> None:
+        raise NotImplementedError
+
+    def on_refused(self, error: Payload) -> None:
+        raise NotImplementedError
+
+
+class Worker:
+    def __init__(self, id_: int, client: int, environment: Environment) -> None:
+        self.id = id_
+        self.client = client
+        self.environment = environment
+        self.ready = False
+        self.leaving = False
+        self.request: Request | None = None
+        self.claim: Claim | None = None
+        self.callers: set[int] = set()
+        self.after_exit: list[Callable[[], None]] = []
+
+    @property
+    def grant(self) -> Grant:
+        assert self.request is not None
+        return Grant(self.request.shape, self.environment.gpus)
+
+
+class Scheduler:
+    def __init__(
+        self, effects: Effects, resources: dict[str, float], has_dependants: Callable[[int], bool]
+    ) -> None:
+        """`has_dependants(worker)` says whether ending it would end something that it made."""
+        total = tuple((name, round(amount * RESOURCE_UNIT)) for name, amount in resources.items())
+        devices = dict.fromkeys(range(int(resources.get("GPU", 0))), RESOURCE_UNIT)
+        self.machine = Pool(total, devices)
+        self.groups = Groups(self.machine)
+        self.workers: dict[int, Worker] = {}
+        self.waiting: list[Request] = []
+        self._effects = effects
+        self._has_dependants = has_dependants
+        self._idle: list[Worker] = []
+        self._long_idle: set[Worker] = set()
+        self._spent: list[Worker] = []
+        self._most_idle = max(1, int(resources.get("CPU", 0)))
+        self._ids = itertools.count(1)
+        self._trimming = False
+
+    def depth_under(self, requester: int) -> int:
+        worker = self.workers.get(requester)
+        return worker.request.depth + 1 if worker and worker.request else 0
+
+    def submit(self, request: Request) -> None:
+        """Deeper requests go first: they finish the tasks that are blocked on them."""
+        bisect.insort(self.waiting, request, key=lambda each: -each.depth)
+
+    def withdraw(self, request: Request) -> None:
+        if request in self.waiting:
+            self.waiting.remove(request)
+
+    def schedule(self) -> None:
+        """Serve every waiting request that fits. One that does not fit holds up no other."""
+        self.groups.reserve_pending()
+        unmet: set[Shape] = set()
+        for request in self.waiting[:]:
+            if request.shape in unmet:
+                continue
+            pools = self.groups.pools_for(request.shape)
+            claim = next(filter(None, (pool.claim(request.shape.demand) for pool in pools)), None)
+            if claim is None:
+                unmet.add(request.shape)
+            else:
+                self.waiting.remove(request)
+                self._assign(request, claim)
+
+    def _assign(self, request: Request, claim: Claim) -> None:
+        threads = max(1, dict(claim.demand).get("CPU", 0) // RESOURCE_UNIT)
+        environment = Environment(request.shape.runtime_env, threads, tuple(sorted(claim.devices)))
+        reusable = [] if request.is_for_actor else reversed(self._idle)
+        worker = next((each for each in reusable if each.environment == environment), None)
+        if worker is None:
+            id_ = next(self._ids)
+            client = self._effects.start_worker(id_, environment, request.label)
+            worker = self.workers[id_] = Worker(id_, client, environment)
+        else:
+            self._leave_idle(worker)
+        worker.request, worker.claim = request, claim
+        if worker.ready:
+            request.on_ready(worker)
+
+    def mark_ready(self, worker: Worker) -> None:
+        worker.ready = True
+        if worker.request and not worker.leaving:
+            worker.request.on_ready(worker)
+
+    def vacate(self, worker: Worker) -> None:
+        """Take back the worker's resources. Unless it is leaving, it waits for another lease."""
+        if worker.claim:
+            worker.claim.release()
+        worker.request = worker.claim = None
+        if not worker.leaving:
+            self._idle.append(worker)
+            self._trim_later()
+
+    def spend(self, worker: Worker) -> None:
+        """Give the worker no more leases, and end it once nothing depends on it."""
+        worker.leaving = True
+        self.vacate(worker)
+        self._leave_idle(worker)
+        self._spent.append(worker)
+        self.retire_spent()
+
+    def retire_spent(self) -> None:
+        for worker in self._spent[:]:
+            if not self._has_dependants(worker.id):
+                self._spent.remove(worker)
+                self._effects.send(worker.client, Retire(worker.id))
+
+    def kill(self, worker: Worker) -> None:
+        worker.leaving = True
+        self._leave_idle(worker)
+        self._effects.kill_worker(worker.id)
+
+    def kill_unless_gone_soon(self, worker: Worker) -> None:
+        worker.leaving = True
+        id_ = worker.id
+
+        def enforce() -> None:
+            if id_ in self.workers:
+                self._effects.kill_worker(id_)
+
+        self._effects.call_later(_EXIT_GRACE_SECONDS, enforce)
+
+    def remove(self, worker: Worker) -> None:
+        worker.leaving = True
+        self.vacate(worker)
+        self._leave_idle(worker)
+        if worker in self._spent:
+            self._spent.remove(worker)
+        del self.workers[worker.id]
+
+    def available(self) -> dict[str, float]:
+        free = collections.Counter(self.machine.free)
+        return {name: amount / RESOURCE_UNIT for name, amount in (+free).items()}
+
+    def _leave_idle(self, worker: Worker) -> None:
+        if worker in self._idle:
+            self._idle.remove(worker)
+        self._long_idle.discard(worker)
+
+    def _surplus(self) -> list[Worker]:
+        free_to_go = [worker for worker in self._idle if not self._has_dependants(worker.id)]
+        return free_to_go[: -self._most_idle]
+
+    def _trim_later(self) -> None:
+        if not self._trimming and len(self._idle) > self._most_idle and self._surplus():
+            self._trimming = True
+            self._long_idle = set(self._idle)
+            self._effects.call_later(_SURPLUS_IDLE_SECONDS, self._trim)
+
+    def _trim(self) -> None:
+        self._trimming = False
+        for worker in self._surplus():
+            if worker in self._long_idle:
+                self.spend(worker)
+        self._trim_later()

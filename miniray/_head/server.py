@@ -1,0 +1,143 @@
+"""The shell that connects the head's state machines to sockets, timers and workers."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import os
+import socket
+import traceback
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from miniray._head.connection import Connection
+from miniray._head.effects import Environment
+from miniray._head.state import Head
+from miniray._store.arena import HEADER_SIZE, Arena
+from miniray._wire import messages
+from miniray._wire.framing import Frame, pack
+from miniray._wire.ids import DRIVER
+
+
+class Placement(Protocol):
+    """Where workers run. It reports each one's end through `Server.worker_exited`."""
+
+    def start(self, worker: int, environment: Environment, label: str) -> int:
+        """Returns the client that hosts the worker."""
+
+    def kill(self, worker: int) -> None: ...
+
+    def note_imports(self, message: messages.Imported) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Server:
+    """Each client has two sockets: one for messages both ways, and one for answers.
+
+    Answers are apart so that the thread that asked can read its own, with no hop.
+    """
+
+    def __init__(
+        self, settings: messages.Settings, arena: Arena, placement: Callable[[Server], Placement]
+    ) -> None:
+        self.settings = settings
+        self._arena = arena
+        self._loop = asyncio.get_running_loop()
+        self._loop.set_exception_handler(self._crash)
+        self._finished = asyncio.Event()
+        self._links: dict[int, Connection] = {}
+        self._answers: dict[int, Connection] = {}
+        memory, disk = range(HEADER_SIZE, arena.memory.end), range(arena.disk.start, arena.disk.end)
+        self._head = Head(self, settings, memory, disk)
+        self._placement = placement(self)
+
+    async def serve(self, link: socket.socket, answers: socket.socket) -> None:
+        """Run until the driver, at the other end of these sockets, has gone."""
+        self.attach(DRIVER, link, answers)
+        await self._finished.wait()
+        self._placement.close()
+        for client in list(self._links):
+            self._detach(client)
+
+    def stop(self) -> None:
+        self._finished.set()
+
+    def attach(self, client: int, link: socket.socket, answers: socket.socket) -> None:
+        self._links[client] = Connection(link)
+        self._answers[client] = Connection(answers)
+        on_end = self.stop if client == DRIVER else lambda: self.kill_worker(client)
+        self._links[client].listen(functools.partial(self._receive, client), on_end)
+
+    def worker_exited(self, worker: int, reason: str) -> None:
+        if worker in self._links:
+            self._links[worker].read_to_end()
+            self._detach(worker)
+        self._head.worker_exited(worker, reason)
+
+    def _detach(self, client: int) -> None:
+        self._links.pop(client).close()
+        self._answers.pop(client).close()
+
+    def _receive(self, client: int, message: Any, question: int) -> None:
+        def answer(value: object) -> None:
+            if question and client in self._answers:
+                self._answers[client].writer.send(pack((question, value)))
+
+        if isinstance(message, messages.Imported):
+            self._placement.note_imports(message)
+        else:
+            self._head.handle(client, message, answer)
+
+    def _crash(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        """State that may be half changed cannot be trusted, and clients notice the exit."""
+        traceback.print_exception(context.get("exception") or RuntimeError(context["message"]))
+        self.stop()
+
+    # The effects.
+
+    def send(self, client: int, message: Frame) -> None:
+        if client in self._links:
+            self._links[client].writer.send(messages.encode(message))
+
+    def introduce(self, caller: int, message: Any, worker: int, tickets: bool) -> None:
+        host = self._head.scheduler.workers[worker].client
+        if caller not in self._links or host not in self._links:
+            return
+        try:
+            callers_fds, workers_fds = _new_connection(tickets)
+        except OSError:
+            self.send(caller, message._replace(introduces=False))
+            return
+        greeting = messages.encode(messages.NewCaller(worker, caller, tickets))
+        self._links[host].writer.send_with_descriptors(greeting, workers_fds)
+        self._links[caller].writer.send_with_descriptors(messages.encode(message), callers_fds)
+
+    def start_worker(self, worker: int, environment: Environment, label: str) -> int:
+        return self._placement.start(worker, environment, label)
+
+    def kill_worker(self, worker: int) -> None:
+        self._placement.kill(worker)
+
+    def call_later(self, seconds: float, action: Callable[[], None]) -> None:
+        self._loop.call_later(seconds, action)
+
+    def reserve_disk(self, offset: int, size: int) -> None:
+        self._arena.reserve(offset, size)
+
+    def discard_pages(self, offset: int, size: int) -> None:
+        self._arena.discard(offset, size)
+
+
+def _new_connection(tickets: bool) -> tuple[list[int], list[int]]:
+    """The caller's descriptors and the worker's."""
+    fds = [end.detach() for end in socket.socketpair()]
+    try:
+        if tickets:
+            fds += os.pipe()
+            fds.append(os.dup(fds[2]))
+    except OSError:
+        for fd in fds:
+            os.close(fd)
+        raise
+    return [fds[0], *fds[2:4]], [fds[1], *fds[4:]]

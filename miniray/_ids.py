@@ -1,0 +1,57 @@
+"""Ray's id types, which wrap bytes."""
+
+from __future__ import annotations
+
+import os
+from typing import TypeVar
+
+Self = TypeVar("Self", bound="BaseID")
+
+
+class BaseID:
+    _SIZE = 28
+
+    def __init__(self, binary: bytes) -> None:
+        if not isinstance(binary, bytes):
+            raise TypeError(f"Unsupported type: {type(binary)}")
+        if len(binary) != self._SIZE:
+            raise ValueError(f"ID string needs to have length {self._SIZE}, got {len(binary)}")
+        self._binary = binary
+
+    @classmethod
+    def size(cls) -> int:
+        return cls._SIZE
+
+    @classmethod
+    def nil(cls: type[Self]) -> Self:
+        return cls(b"\xff" * cls._SIZE)
+
+    @classmethod
+    def from_random(cls: type[Self]) -> Self:
+        return cls(os.urandom(cls._SIZE))
+
+    @classmethod
+    def from_hex(cls: type[Self], hex_id: str) -> Self:
+        return cls(bytes.fromhex(hex_id))
+
+    def binary(self) -> bytes:
+        return self._binary
+
+    def hex(self) -> str:
+        return self._binary.hex()
+
+    def is_nil(self) -> bool:
+        return self == self.nil()
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and other._binary == self._binary
+
+    def __hash__(self) -> int:
+        return hash(self._binary)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.hex()})"
+
+
+class ActorID(BaseID):
+    _SIZE = 16

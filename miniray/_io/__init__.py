@@ -1,0 +1,1 @@
+"""Socket plumbing that an interrupt at any bytecode cannot corrupt."""

@@ -1,0 +1,140 @@
+"""`put`, `get` and `wait`."""
+
+from __future__ import annotations
+
+import pickle
+from typing import Any, TypeVar, overload
+
+from miniray import _session
+from miniray._client import waiting
+from miniray._client.client import Client
+from miniray._client.refs import ObjectRef
+from miniray._client.scope import process
+from miniray._client.streams import ObjectRefGenerator
+from miniray._client.values import Failure
+from miniray.exceptions import GetTimeoutError
+
+T = TypeVar("T")
+Waitable = TypeVar("Waitable", bound="ObjectRef[Any] | ObjectRefGenerator")
+
+_TIMED_OUT = "Get timed out: some object(s) not ready."
+
+
+def put(value: T, *, _owner: object = None) -> ObjectRef[T]:
+    """Store a snapshot of `value`. It outlives its maker, so it needs no other `_owner`."""
+    if type(value) is ObjectRef:
+        raise TypeError(
+            "Calling 'put' on an ObjectRef is not allowed. If you really want to do this, you can"
+            " wrap the ObjectRef in a list and call 'put' on it."
+        )
+    return (process.scope or _session.scope()).client.put(value)
+
+
+@overload
+def get(object_refs: ObjectRef[T], *, timeout: float | None = None) -> T: ...
+@overload
+def get(object_refs: list[ObjectRef[T]], *, timeout: float | None = None) -> list[T]: ...
+@overload
+def get(object_refs: list[Any], *, timeout: float | None = None) -> list[Any]: ...
+def get(object_refs: Any, *, timeout: float | None = None) -> Any:
+    """The value of a ref, or the values of a list of refs. A call's error is raised here."""
+    if timeout is not None and timeout < 0:
+        raise ValueError(f"The 'timeout' argument must be nonnegative. Received {timeout}")
+    if type(object_refs) is ObjectRef:
+        if object_refs._value is None and not waiting.wait_for_one(object_refs, timeout):
+            raise GetTimeoutError(_TIMED_OUT)
+        return object_refs._client.value_of(object_refs)
+    if isinstance(object_refs, ObjectRefGenerator):
+        return object_refs
+    if not isinstance(object_refs, list):
+        raise ValueError(
+            f"Invalid type of object refs, {type(object_refs)}, is given. 'object_refs' must"
+            " either be an ObjectRef or a list of ObjectRefs."
+        )
+    return _get_all(object_refs, timeout)
+
+
+def _get_all(refs: list[ObjectRef[Any]], timeout: float | None) -> list[Any]:
+    client = _session.scope().client
+    for ref in refs:
+        if type(ref) is not ObjectRef:
+            raise TypeError(f"Attempting to call `get` on the value {ref!r}, not an ObjectRef.")
+        if ref._client is not client:
+            client.check_owns(ref)
+    if not waiting.wait_for_all(client, refs, timeout):
+        raise GetTimeoutError(_TIMED_OUT)
+    values: list[Any] = [ref._value for ref in refs]
+    kinds = set(map(type, values))
+    if kinds == {bytes} and not client.attention[0]:
+        try:
+            return list(map(pickle.loads, values))
+        except Exception:
+            pass  # the slow way gives the proper error
+    if Failure in kinds:
+        failed = [ref for ref in refs if isinstance(ref._value, Failure)]
+        for value in values:
+            if isinstance(value, Failure):
+                value.on_unseen = None
+        client.value_of(failed[0])
+    return [client.value_of(ref) for ref in refs]
+
+
+def wait(
+    ray_waitables: list[Waitable],
+    *,
+    num_returns: int = 1,
+    timeout: float | None = None,
+    fetch_local: bool = True,
+) -> tuple[list[Waitable], list[Waitable]]:
+    """Wait until `num_returns` are ready. Returns (ready, the rest), each in the given order.
+
+    Every object is local, so `fetch_local` makes no difference.
+    """
+    if not isinstance(ray_waitables, list):
+        raise TypeError(
+            "wait() expected a list of ray.ObjectRef or ray.ObjectRefGenerator,"
+            f" got {type(ray_waitables)}"
+        )
+    if timeout is not None and timeout < 0:
+        raise ValueError(f"The 'timeout' argument must be nonnegative. Received {timeout}")
+    client = (process.scope or _session.scope()).client
+    if not ray_waitables:
+        return [], []
+    # A loop that passes back the rest is spared checking the same refs again and again.
+    refs: Any = ray_waitables if ray_waitables == client.board.vetted else None
+    refs = refs or _refs_to_await(client, ray_waitables)
+    if not 0 < num_returns <= len(refs):
+        raise ValueError(
+            f"Invalid number of objects to return {num_returns}: num_returns cannot be less than"
+            " 1, or greater than the number of ray_waitables provided to ray.wait."
+        )
+    positions = waiting.wait_for_some(client, refs, num_returns, timeout)
+    if client.attention[0]:
+        client.attend()
+    ready, rest = [ray_waitables[position] for position in positions], ray_waitables[:]
+    if len(positions) == 1:
+        del rest[positions[0]]
+    elif positions:
+        chosen = set(ready)
+        rest = [each for each in rest if each not in chosen]
+    if refs is ray_waitables:
+        client.remember_vetted(rest)
+    return ready, rest
+
+
+def _refs_to_await(client: Client, waitables: list[Any]) -> list[ObjectRef[Any]]:
+    refs = waitables
+    if set(map(type, waitables)) != {ObjectRef}:
+        for each in waitables:
+            if not isinstance(each, ObjectRef | ObjectRefGenerator):
+                raise TypeError(
+                    "wait() expected a list of ray.ObjectRef or ray.ObjectRefGenerator,"
+                    f" got list containing {type(each)}"
+                )
+        refs = [each if type(each) is ObjectRef else each._stream.readiness() for each in waitables]
+    if len(set(waitables)) != len(waitables):
+        raise ValueError("Wait requires a list of unique ray_waitables.")
+    for ref in refs:
+        if ref._client is not client:
+            client.check_owns(ref)
+    return refs

@@ -1,0 +1,208 @@
+"""The options of tasks, actors and methods, accepted and refused as Ray does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from miniray import _runtime_env
+from miniray._wire import calls
+from miniray._wire.messages import RESOURCE_UNIT
+
+Options = dict[str, Any]
+_NONE = type(None)
+
+
+class _Rule(NamedTuple):
+    types: tuple[type, ...]
+    problem: Callable[[str, Any], str | None] = lambda name, value: None
+
+
+def _count(least: int) -> _Rule:
+    def problem(name: str, value: int) -> str | None:
+        allowed = "None, 0, -1 (for no limit)" if least < 0 else "None, 0"
+        wrong = f"The keyword '{name}' only accepts {allowed} or a positive integer."
+        return wrong if value < least else None
+
+    return _Rule((int, _NONE), problem)
+
+
+def quantity_problem(name: str, value: float) -> str | None:
+    if not 0 <= value < float("inf"):
+        return f"The quantity of resource {name} cannot be negative, infinite or NaN"
+    if value and value * RESOURCE_UNIT < 1:
+        return (
+            f"The precision of the fractional quantity of resource {name} cannot go beyond 0.0001"
+        )
+    if name in ("num_gpus", "GPU") and value > 1 and value != int(value):
+        return (
+            f"GPU resource quantities >1 must be whole numbers. The specified quantity is {value}."
+        )
+    return None
+
+
+def _resources_problem(_: str, resources: dict[str, float]) -> str | None:
+    if "CPU" in resources or "GPU" in resources:
+        return "Use the 'num_cpus' and 'num_gpus' keyword instead of 'CPU' and 'GPU' in 'resources'"
+    if "memory" in resources or "object_store_memory" in resources:
+        return "The resources dictionary must not contain the key 'memory' or 'object_store_memory'"
+    return next(filter(None, (quantity_problem(*item) for item in resources.items())), None)
+
+
+def _returns_problem(_: str, value: int | str) -> str | None:
+    if value in ("streaming", "dynamic") or (isinstance(value, int) and value >= 0):
+        return None
+    return (
+        "The keyword 'num_returns' only accepts None, a non-negative integer, 'streaming' or"
+        f" 'dynamic' (num_returns must be >= 0), not {value!r}."
+    )
+
+
+def _retry_problem(_: str, value: Any) -> str | None:
+    if isinstance(value, bool) or all(
+        isinstance(each, type) and issubclass(each, Exception) for each in value
+    ):
+        return None
+    return "retry_exceptions must be either a boolean or a list of exceptions"
+
+
+def _one_of(*allowed: str) -> Callable[[str, Any], str | None]:
+    return lambda name, value: (
+        f"The keyword '{name}' must be one of {allowed} or None, not {value!r}."
+        if isinstance(value, str) and value not in allowed
+        else None
+    )
+
+
+def _unsupported(*harmless: object) -> _Rule:
+    """An option that needs a cluster or an accelerator's transport, unless it asks for nothing."""
+    return _Rule(
+        (object,),
+        lambda name, value: (
+            f"miniray cannot honour {name}={value!r}. Use real Ray for it."
+            if value and value not in harmless
+            else None
+        ),
+    )
+
+
+_QUANTITY = _Rule((float, int, _NONE), quantity_problem)
+_TEXT = _Rule((str, _NONE))
+
+_CALL_RULES = {
+    "name": _TEXT,
+    "num_returns": _Rule((int, str, _NONE), _returns_problem),
+    "retry_exceptions": _Rule((bool, list, tuple, _NONE), _retry_problem),
+    "enable_task_events": _Rule((bool, _NONE)),
+    "_labels": _Rule((dict, _NONE)),
+    "_generator_backpressure_num_objects": _Rule(
+        (int, _NONE), lambda name, value: None if value else f"{name}=0 is not allowed."
+    ),
+    "_num_objects_per_yield": _unsupported(1),
+}
+_PLACING_RULES = {
+    "num_cpus": _QUANTITY,
+    "num_gpus": _QUANTITY,
+    "memory": _QUANTITY,
+    "resources": _Rule((dict, _NONE), _resources_problem),
+    "accelerator_type": _TEXT,
+    "runtime_env": _Rule((dict, _NONE)),
+    "scheduling_strategy": _Rule((object,), _one_of("DEFAULT", "SPREAD")),
+    "placement_group": _Rule((object,), _one_of("default")),
+    "placement_group_bundle_index": _Rule((int,)),
+    "placement_group_capture_child_tasks": _Rule((bool, _NONE)),
+    "label_selector": _unsupported(),
+    "fallback_strategy": _unsupported(),
+    **{name: _CALL_RULES[name] for name in ("name", "enable_task_events", "_labels")},
+}
+_RULES = {
+    "remote functions": {
+        **_PLACING_RULES,
+        **_CALL_RULES,
+        "max_calls": _count(0),
+        "max_retries": _count(-1),
+        "object_store_memory": _Rule(
+            (int, _NONE), lambda name, _: f"Setting '{name}' is not implemented for tasks"
+        ),
+    },
+    "actors": {
+        **_PLACING_RULES,
+        "object_store_memory": _count(0),
+        "concurrency_groups": _Rule((dict, _NONE)),
+        "lifetime": _Rule((str, _NONE), _one_of("detached", "non_detached")),
+        "max_concurrency": _count(0),
+        "max_restarts": _count(-1),
+        "max_task_retries": _count(-1),
+        "max_pending_calls": _count(-1),
+        "namespace": _TEXT,
+        "get_if_exists": _Rule((bool,)),
+        "allow_out_of_order_execution": _Rule((bool, _NONE)),
+        "enable_tensor_transport": _unsupported(),
+        "_actor_generator_backpressure_num_objects": _unsupported(-1),
+    },
+    "actor methods": {
+        **_CALL_RULES,
+        "max_task_retries": _count(-1),
+        "concurrency_group": _TEXT,
+        "tensor_transport": _unsupported(),
+    },
+}
+
+
+def validate(subject: str, options: Mapping[str, Any], fixed: str | None = None) -> Options:
+    """A checked copy. `fixed` names an option that only the decorator may set."""
+    rules = _RULES[subject]
+    for name, value in options.items():
+        if name not in rules:
+            raise ValueError(
+                f"Invalid option keyword {name} for {subject}. Valid ones are {list(rules)}."
+            )
+        if name == fixed:
+            raise ValueError(f"Setting '{name}' is not supported in '.options()'.")
+        if not isinstance(value, rules[name].types):
+            raise TypeError(
+                f"The type of keyword '{name}' must be {rules[name].types},"
+                f" but received type {type(value)}"
+            )
+        if value is not None and (problem := rules[name].problem(name, value)):
+            raise ValueError(problem)
+    checked = dict(options)
+    if "runtime_env" in checked:
+        checked["runtime_env"] = _runtime_env.validate(checked["runtime_env"])
+    return checked
+
+
+def value_or(options: Options, name: str, default: Any) -> Any:
+    value = options.get(name)
+    return default if value is None else value
+
+
+def returns_of(options: Options, is_generator: bool) -> int:
+    returns = value_or(options, "num_returns", "streaming" if is_generator else 1)
+    if isinstance(returns, int):
+        return returns
+    if not is_generator:
+        raise ValueError(
+            f"num_returns={returns!r} can only be used with generator functions"
+            " (functions that use 'yield')."
+        )
+    return calls.STREAMING if returns == "streaming" else calls.DYNAMIC
+
+
+def routine_of(
+    options: Options, function_name: str, is_generator: bool, **fields: Any
+) -> calls.Routine:
+    retry_on = options.get("retry_exceptions") or False
+    return calls.Routine(
+        name=options.get("name") or function_name,
+        function_name=function_name,
+        code=b"",
+        method="",
+        returns=returns_of(options, is_generator),
+        retry_on=retry_on if isinstance(retry_on, bool) else cloudpickle.dumps(tuple(retry_on)),
+        max_calls=0,
+        concurrency_group=options.get("concurrency_group"),
+        backpressure=options.get("_generator_backpressure_num_objects") or 0,
+    )._replace(**fields)

@@ -1,0 +1,42 @@
+"""From the options of a task or an actor to the shape of the worker that it needs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from miniray import _runtime_env
+from miniray._client.scope import Scope
+from miniray._options import Options, value_or
+from miniray._wire.messages import RESOURCE_UNIT, Demand, Shape
+
+
+class Strategy:
+    """A scheduling strategy other than the two that are named by strings."""
+
+    def _place(self, shape: Shape, scope: Scope) -> Shape:
+        raise NotImplementedError
+
+
+def demand_of(resources: Mapping[str, float]) -> Demand:
+    amounts = ((name, round(amount * RESOURCE_UNIT)) for name, amount in resources.items())
+    return tuple(sorted(item for item in amounts if item[1]))
+
+
+def shape_of(scope: Scope, options: Options, default_cpus: float) -> Shape:
+    resources = {
+        **value_or(options, "resources", {}),
+        "CPU": value_or(options, "num_cpus", default_cpus),
+        "GPU": value_or(options, "num_gpus", 0),
+        "memory": int(value_or(options, "memory", 0)),
+    }
+    if accelerator := options.get("accelerator_type"):
+        resources[f"accelerator_type:{accelerator}"] = 0.001
+    heritage = scope.heritage
+    runtime_env = _runtime_env.merge(heritage.runtime_env, options.get("runtime_env", {}))
+    shape = Shape(demand_of(resources), runtime_env, 0, -1, False)
+    strategy = options.get("scheduling_strategy")
+    if isinstance(strategy, Strategy):
+        return strategy._place(shape, scope)
+    if strategy is not None and not isinstance(strategy, str):
+        raise TypeError(f"{strategy!r} is not a scheduling strategy.")
+    return shape

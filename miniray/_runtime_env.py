@@ -1,0 +1,99 @@
+"""The parts of `runtime_env` that mean something without installing anything."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import types
+from collections.abc import Mapping
+from typing import Any
+
+EMPTY = "{}"
+
+_SUPPORTED = ("env_vars", "working_dir", "py_modules")
+# They only tune how Ray uploads files and installs packages.
+_WITHOUT_EFFECT = ("config", "excludes", "includes")
+
+
+def validate(runtime_env: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A copy that holds plain data and absolute paths."""
+    if runtime_env is None:
+        return {}
+    if not isinstance(runtime_env, Mapping):
+        raise TypeError(f"runtime_env must be a dict, not {type(runtime_env)}.")
+    given = {key: value for key, value in runtime_env.items() if value is not None}
+    for key, value in given.items():
+        if key not in _SUPPORTED and key not in _WITHOUT_EFFECT and value:
+            raise ValueError(
+                f"miniray cannot honour runtime_env[{key!r}]: workers run in the driver's own"
+                f" environment, and only {', '.join(_SUPPORTED)} are supported. Use real Ray."
+            )
+    checked: dict[str, Any] = {}
+    if variables := _variables(given.get("env_vars", {})):
+        checked["env_vars"] = variables
+    if "working_dir" in given:
+        checked["working_dir"] = _local_path("working_dir", given["working_dir"])
+        if not os.path.isdir(checked["working_dir"]):
+            raise ValueError(f"working_dir must be a directory: {checked['working_dir']}")
+    if modules := given.get("py_modules"):
+        if not isinstance(modules, list):
+            raise TypeError(f"py_modules must be a list, not {type(modules)}.")
+        checked["py_modules"] = [_local_path("py_modules", _location(each)) for each in modules]
+    return checked
+
+
+def _variables(variables: object) -> dict[str, str]:
+    if not isinstance(variables, dict):
+        raise TypeError(f"runtime_env['env_vars'] must be of type Dict[str, str]: {variables!r}")
+    for name, value in variables.items():
+        if not isinstance(name, str) or not isinstance(value, str):
+            raise TypeError(
+                f"runtime_env['env_vars'] must be of type Dict[str, str], but has {name!r}: {value!r}"
+            )
+        if not name or "=" in name or "\0" in name + value:
+            raise ValueError(f"runtime_env['env_vars'] has an impossible variable: {name!r}")
+    return dict(variables)
+
+
+def _location(module: object) -> object:
+    if isinstance(module, types.ModuleType):
+        return next(iter(getattr(module, "__path__", [module.__file__])))
+    return module
+
+
+def _local_path(key: str, path: object) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"runtime_env[{key!r}] takes paths, not {type(path)}.")
+    text = os.fspath(path)
+    if "://" in text:
+        raise ValueError(f"miniray takes only local paths for {key}. Use real Ray for {text}.")
+    if not os.path.exists(text):
+        raise ValueError(f"runtime_env[{key!r}] names a path that does not exist: {text}")
+    return os.path.abspath(text)
+
+
+def merge(parent: str, child: Mapping[str, Any]) -> str:
+    """Variables are merged; the child's other keys replace the parent's. JSON in and out."""
+    if not child:
+        return parent
+    merged = json.loads(parent)
+    variables = {**merged.get("env_vars", {}), **child.get("env_vars", {})}
+    merged.update(child)
+    if variables:
+        merged["env_vars"] = variables
+    return json.dumps(merged, sort_keys=True)
+
+
+def apply(runtime_env: str) -> str | None:
+    """Enter the directories, in a new worker. Returns what went wrong."""
+    settings = json.loads(runtime_env)
+    for path in reversed(settings.get("py_modules", [])):
+        sys.path.insert(0, path if path.endswith((".whl", ".zip")) else os.path.dirname(path))
+    if directory := settings.get("working_dir"):
+        sys.path.insert(0, directory)
+        try:
+            os.chdir(directory)
+        except OSError as error:
+            return str(error)
+    return None

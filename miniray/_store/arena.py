@@ -1,0 +1,135 @@
+"""Two sparse files without names, one in memory and one on disk, as one range of offsets.
+
+Having no names, they cannot outlive their processes or be opened by anyone else.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import mmap
+import os
+import resource
+import sys
+from collections.abc import Iterable, Sequence
+
+from miniray._store.allocator import whole_pages
+from miniray._wire.payloads import ALIGNMENT
+from miniray._wire.serialization import Buffer
+
+HEADER_SIZE = mmap.PAGESIZE
+_MOST_DISK = 1 << 40
+_MOST_PER_WRITE = 1 << 30
+
+
+class _Window(ctypes.c_ubyte * (1 << 46)):  # type: ignore[misc]
+    """Exports memory, and keeps `owners` alive for as long as any view of that memory lives."""
+
+    owners: object
+
+
+def create_files(capacity: int, spill_directory: str | None, portable: bool) -> list[int]:
+    """The descriptors of a new arena."""
+    most, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
+    most = sys.maxsize if most == resource.RLIM_INFINITY else most - most % mmap.PAGESIZE
+    with contextlib.ExitStack() as undo:
+        disk = _unlinked_file(spill_directory)
+        undo.callback(os.close, disk)
+        memory = _unlinked_file(None) if portable else os.memfd_create("miniray")
+        undo.callback(os.close, memory)
+        volume = os.fstatvfs(disk)
+        os.ftruncate(memory, min(HEADER_SIZE + whole_pages(capacity), most))
+        os.ftruncate(disk, min(whole_pages(volume.f_blocks * volume.f_frsize), _MOST_DISK, most))
+        undo.pop_all()
+    return [memory, disk]
+
+
+def _unlinked_file(directory: str | None) -> int:
+    import tempfile
+
+    fd, path = tempfile.mkstemp(prefix="miniray-", dir=directory)
+    os.unlink(path)
+    return fd
+
+
+def aligned_copy(data: bytes) -> memoryview:
+    """A read-only copy that starts on an alignment boundary."""
+    room = bytearray(len(data) + ALIGNMENT)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(room)) % ALIGNMENT
+    view = memoryview(room)[start : start + len(data)]
+    view[:] = data
+    return view.toreadonly()
+
+
+class _File:
+    def __init__(self, fd: int, start: int) -> None:
+        self.fd = fd
+        self.start = start
+        self.end = start + os.fstat(fd).st_size
+        self._mapping: mmap.mmap | None = None
+        self._address = 0
+
+    @property
+    def mapping(self) -> mmap.mmap:
+        if self._mapping is None:
+            mapping = mmap.mmap(self.fd, self.end - self.start)
+            self._address = ctypes.addressof(ctypes.c_char.from_buffer(mapping))
+            self._mapping = mapping
+        return self._mapping
+
+    def view(self, offset: int, size: int, owner: object) -> memoryview:
+        mapping = self.mapping
+        window = _Window.from_address(self._address + offset - self.start)
+        window.owners = mapping, owner
+        return memoryview(window).cast("B")[:size].toreadonly()
+
+    def close(self) -> None:
+        """The mapping goes with its last view, so arrays stay readable."""
+        self._mapping = None
+        fd, self.fd = self.fd, -1
+        os.close(fd)
+
+
+class Arena:
+    """One process's access to the files. It takes over the descriptors."""
+
+    def __init__(self, fds: Sequence[int]) -> None:
+        self.memory = _File(fds[0], 0)
+        self.disk = _File(fds[1], self.memory.end)
+        self.header = memoryview(self.memory.mapping)[:HEADER_SIZE]
+
+    def _file(self, offset: int) -> _File:
+        return self.memory if offset < self.memory.end else self.disk
+
+    def view(self, offset: int, size: int, owner: object) -> memoryview:
+        """Read-only. `owner` lives until the view, and all that is made from it, are gone."""
+        return self._file(offset).view(offset, size, owner)
+
+    def write(self, offset: int, chunks: Iterable[Buffer], warm: bool) -> None:
+        """A copy is the faster way onto resident pages, and `pwrite` onto new ones."""
+        file = self._file(offset)
+        position = offset - file.start
+        for chunk in chunks:
+            end = position + len(chunk)
+            if warm and file is self.memory:
+                file.mapping[position:end] = chunk
+                position = end
+            while position < end:
+                rest = memoryview(chunk)[position - end :]
+                position += os.pwrite(file.fd, rest[:_MOST_PER_WRITE], position)
+
+    def reserve(self, offset: int, size: int) -> None:
+        """Claim the disk space of a range now, or raise OSError."""
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(self.disk.fd, offset - self.disk.start, size)
+
+    def discard(self, offset: int, size: int) -> None:
+        """Give a range's pages back to the system, where it can take them."""
+        file = self._file(offset)
+        with contextlib.suppress(AttributeError, OSError):
+            file.mapping.madvise(mmap.MADV_REMOVE, offset - file.start, size)
+
+    def close(self) -> None:
+        self.header = memoryview(bytearray(HEADER_SIZE))
+        self.memory.close()
+        self.disk.close()

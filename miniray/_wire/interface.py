@@ -1,0 +1,33 @@
+"""What a handle knows of its actor. Plain data, so that holding a handle imports nothing."""
+
+from __future__ import annotations
+
+import functools
+import pickle
+from typing import Any, NamedTuple
+
+# (name, kind, has a default) for each parameter.
+Parameters = tuple[tuple[str, int, bool], ...]
+
+
+class Method(NamedTuple):
+    parameters: Parameters
+    is_generator: bool
+    options: dict[str, Any]
+
+
+class Interface(NamedTuple):
+    class_name: str
+    methods: dict[str, Method]
+    is_async: bool
+    max_concurrency: int
+    concurrency_groups: dict[str, int]
+    ordered: bool
+    max_task_retries: int
+    max_pending_calls: int
+
+
+@functools.lru_cache(maxsize=256)
+def load_interface(pickled: bytes) -> Interface:
+    interface: Interface = pickle.loads(pickled)
+    return interface

@@ -1,0 +1,377 @@
+"""Everything that is said to or by the head.
+
+A *client* is a process; a *worker* is what runs calls in one. A docstring that starts with an
+arrow gives the answer to a question; the other messages are one-way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from miniray._wire.framing import Frame, ProtocolError, pack
+from miniray._wire.payloads import Payload
+
+RESOURCE_UNIT = 10_000  # quantities are whole numbers of this fraction, so sums are exact
+
+Demand = tuple[tuple[str, int], ...]
+
+
+class Settings(NamedTuple):
+    """What is fixed for the life of a runtime."""
+
+    session: bytes
+    namespace: str
+    resources: dict[str, float]
+    gpu_names: Sequence[str]
+    runtime_env: str  # JSON
+    arena_fds: Sequence[int]
+    log_to_driver: bool
+    portable: bool
+
+
+class Shape(NamedTuple):
+    """What a worker must have to run a task or an actor."""
+
+    demand: Demand
+    runtime_env: str  # JSON
+    group: int
+    bundle: int
+    captures_children: bool
+
+
+class Grant(NamedTuple):
+    """What a worker has been given."""
+
+    shape: Shape
+    gpus: Sequence[int]
+
+
+# Objects.
+
+
+class Allocate(NamedTuple):
+    """-> (offset, whether its pages are resident), or the reason why there is no room."""
+
+    block: int
+    size: int
+
+
+class Publish(NamedTuple):
+    """-> None. A payload of None is a promise to send `Fulfil`."""
+
+    objects: Sequence[tuple[int, Payload | None]]
+
+
+class Fulfil(NamedTuple):
+    id: int
+    payload: Payload
+
+
+class TakeHold(NamedTuple):
+    """-> the ids that no longer exist."""
+
+    ids: Sequence[int]
+
+
+class HandOver(NamedTuple):
+    """-> None. Makes `anchor`, which keeps `ids` alive for as long as `holder` holds it."""
+
+    anchor: int
+    holder: int
+    ids: Sequence[int]
+
+
+class Release(NamedTuple):
+    ids: Sequence[int]
+
+
+class Reconcile(NamedTuple):
+    """Drops the anchors that a dead worker made for the sender and never delivered."""
+
+    maker: int
+    held: Sequence[int]
+
+
+class Fetch(NamedTuple):
+    """-> (id, payload) for those that are ready. `Resolved` follows for each of the others."""
+
+    ids: Sequence[int]
+
+
+class Resolved(NamedTuple):
+    id: int
+    payload: Payload
+
+
+# Leases.
+
+
+class RequestLease(NamedTuple):
+    queue: int
+    shape: Shape
+    requester: int
+    label: str
+
+
+class WithdrawRequest(NamedTuple):
+    queue: int
+
+
+class LeaseGranted(NamedTuple):
+    """With `introduces`, carries a socket to the worker and both ends of its ticket pipe."""
+
+    queue: int
+    worker: int
+    grant: Grant
+    introduces: bool
+
+
+class LeaseRefused(NamedTuple):
+    queue: int
+    error: Payload
+
+
+class LeaseRecalled(NamedTuple):
+    """Someone else waits for these resources."""
+
+    worker: int
+
+
+class ReturnLease(NamedTuple):
+    worker: int
+    connected: bool
+
+
+class WorkerGone(NamedTuple):
+    """A task worker will start no more tasks. All its replies have been written."""
+
+    worker: int
+    reason: str
+    group_removed: bool
+
+
+class SetBlocked(NamedTuple):
+    worker: int
+    blocked: bool
+
+
+# Actors.
+
+
+class CreateActor(NamedTuple):
+    """-> None, or as `FindActor` if the name is taken."""
+
+    actor: int
+    creator: int
+    label: str
+    shape: Shape
+    name: str | None
+    namespace: str
+    detached: bool
+    max_restarts: int
+    interface: bytes
+    code: Payload
+    arguments: Payload
+    dependencies: Sequence[tuple[int | str, int]]
+
+
+class FindActor(NamedTuple):
+    """-> (actor, interface), now held by the asker; or None."""
+
+    name: str
+    namespace: str
+
+
+class ListActors(NamedTuple):
+    """-> (namespace, name) of every named actor."""
+
+
+class KillActor(NamedTuple):
+    """-> None, once its process is gone."""
+
+    actor: int
+    no_restart: bool
+
+
+class OpenChannel(NamedTuple):
+    actor: int
+    channel: int
+
+
+class CloseChannel(NamedTuple):
+    actor: int
+    channel: int
+
+
+class ActorUp(NamedTuple):
+    """With `introduces`, carries a socket to the actor. Without, the head had none to give."""
+
+    channel: int
+    worker: int
+    introduces: bool
+
+
+class ActorDown(NamedTuple):
+    channel: int
+    error: Payload
+    final: bool
+
+
+# Cancellation and streams.
+
+
+class CancelObject(NamedTuple):
+    """Relayed to the process that made the call."""
+
+    id: int
+    force: bool
+    recursive: bool
+
+
+class Interrupt(NamedTuple):
+    """Relayed to the worker; with `force` the head kills it instead."""
+
+    worker: int
+    call: int
+    force: bool
+    recursive: bool
+
+
+class Consumed(NamedTuple):
+    """Relayed to the worker: the caller has taken `count` items of a stream."""
+
+    worker: int
+    call: int
+    count: int
+
+
+# Resources.
+
+
+class AvailableResources(NamedTuple):
+    """-> {name: quantity}."""
+
+
+class CreateGroup(NamedTuple):
+    """-> whether the name was free."""
+
+    group: int
+    creator: int
+    bundles: Sequence[Demand]
+    strategy: str
+    name: str
+    namespace: str
+    detached: bool
+
+
+class RemoveGroup(NamedTuple):
+    """-> None."""
+
+    group: int
+
+
+class ListGroups(NamedTuple):
+    """-> (CreateGroup, state) of every placement group."""
+
+
+# A worker's life.
+
+
+class Welcome(NamedTuple):
+    """The first message that a new process reads."""
+
+    client: int
+    settings: Settings
+    runtime_env: str
+
+
+class WorkerReady(NamedTuple):
+    worker: int
+    setup_error: str | None
+
+
+class NewCaller(NamedTuple):
+    """Carries a socket to the caller and, for tasks, the reading end of a ticket pipe."""
+
+    worker: int
+    client: int
+    tickets: bool
+
+
+class Construct(NamedTuple):
+    worker: int
+    creation: CreateActor
+    dependencies: Sequence[tuple[int | str, Payload]]
+    grant: Grant
+    restarted: bool
+
+
+class Constructed(NamedTuple):
+    worker: int
+
+
+class Imported(NamedTuple):
+    """Loading the code called `label` brought in these slow modules."""
+
+    label: str
+    modules: Sequence[str]
+
+
+class Leaving(NamedTuple):
+    """The worker takes no more calls. An actor gives the error for those that remain."""
+
+    worker: int
+    error: Payload | None
+
+
+class Retire(NamedTuple):
+    worker: int
+
+
+# Between the head and a template.
+
+
+class StartWorker(NamedTuple):
+    """Carries the worker's two sockets to the head."""
+
+    worker: int
+    variables: dict[str, str]
+    fresh: bool
+
+
+class StartTemplate(NamedTuple):
+    """Carries the new template's socket to the head."""
+
+    modules: Sequence[str]
+
+
+class KillWorker(NamedTuple):
+    worker: int
+
+
+class WorkerExited(NamedTuple):
+    worker: int
+    reason: str
+
+
+_TYPES: dict[str, Any] = {
+    name: kind for name, kind in globals().items() if hasattr(kind, "_fields")
+}
+
+
+def encode(message: Frame, question: int = 0) -> bytes:
+    """`question` is the number under which an answer is expected, or 0."""
+    return pack((type(message).__name__, question, message))
+
+
+def decode(frame: Frame) -> tuple[Any, int]:
+    try:
+        name, question, fields = frame
+        return _TYPES[name](*fields), question
+    except (KeyError, TypeError, ValueError):
+        raise ProtocolError(f"not a message: {frame!r:.200}") from None
+
+
+def as_grant(fields: Sequence[Any]) -> Grant:
+    return Grant(Shape(*fields[0]), fields[1])

@@ -1,0 +1,132 @@
+"""Pickle 5 under cloudpickle's rules, at close to the speed of the C pickler."""
+
+from __future__ import annotations
+
+import pickle
+import types
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import cloudpickle
+
+from miniray._wire.payloads import ALIGNMENT, INLINE_LIMIT
+
+Buffer = bytes | bytearray | memoryview
+
+# Clearing a pickler costs as much as the largest memo that it ever had.
+_REUSE_LIMIT = 4096
+_PADDING = bytes(ALIGNMENT)
+
+custom_reducers: dict[type, Callable[[Any], Any]] = {}
+
+
+class Tracked:
+    """A reference whose presence in a value the runtime must know of."""
+
+    __slots__ = ()
+
+    def _reduce_tracked(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+
+class Pickled(NamedTuple):
+    """A value as `chunks` to be laid end to end. They may alias it: copy them at once."""
+
+    chunks: list[Buffer]
+    size: int
+    sizes: tuple[int, ...]
+    refs: list[Any]
+
+
+def _restore_array(buffer: memoryview, dtype: str, shape: tuple[int, ...]) -> Any:
+    import numpy
+
+    array = numpy.frombuffer(buffer, dtype)
+    return array if len(shape) == 1 else array.reshape(shape)
+
+
+def _is_plain_array(value: Any) -> bool:
+    dtype = value.dtype
+    return bool(dtype.isbuiltin == 1 and dtype.kind in "biufc" and value.flags.c_contiguous)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self.parts: list[Buffer] = []
+        self.buffers: list[pickle.PickleBuffer] = []
+        self.refs: list[Tracked] = []
+        file = types.SimpleNamespace(write=self.parts.append)
+        super().__init__(file, protocol=5, buffer_callback=self.buffers.append)
+
+    def reducer_override(self, value: Any) -> Any:
+        """The C pickler asks this only about values that are not of a built-in type."""
+        kind = type(value)
+        if kind in custom_reducers:
+            return custom_reducers[kind](value)
+        if kind.__name__ == "ndarray" and kind.__module__ == "numpy" and _is_plain_array(value):
+            return _restore_array, (pickle.PickleBuffer(value), value.dtype.char, value.shape)
+        if value is _restore_array:
+            return NotImplemented
+        if issubclass(kind, Tracked):
+            self.refs.append(value)
+            return value._reduce_tracked()
+        return super().reducer_override(value)
+
+
+_idle: list[_Pickler] = []
+_dump = pickle.Pickler.dump
+
+
+def dump(value: object) -> bytes | Pickled:
+    """Bytes for a small value that has neither buffers nor refs."""
+    try:
+        pickler = _idle.pop()
+    except IndexError:
+        pickler = _Pickler()
+    try:
+        _dump(pickler, value)
+    except (TypeError, pickle.PicklingError, RecursionError) as error:
+        raise TypeError(
+            f"Could not serialize the value: {error}."
+            " `util.inspect_serializability` finds the part that is at fault."
+        ) from error
+    parts = pickler.parts
+    first = parts[0]
+    size = len(first)
+    result: bytes | Pickled
+    if len(parts) == 1 and size < INLINE_LIMIT and not pickler.buffers and not pickler.refs:
+        result = first  # type: ignore[assignment]
+    else:
+        result = _lay_out(pickler)
+        size = result.sizes[0]
+        pickler.buffers.clear()
+        pickler.refs = []
+    if size < _REUSE_LIMIT and not pickler.globals_ref:
+        parts.clear()
+        pickler.clear_memo()
+        _idle.append(pickler)
+    return result
+
+
+def _lay_out(pickler: _Pickler) -> Pickled:
+    chunks = pickler.parts[:]
+    end = sum(map(len, chunks))
+    sizes = [end]
+    for buffer in pickler.buffers:
+        raw = buffer.raw()
+        gap = -end % ALIGNMENT
+        chunks += _PADDING[:gap], raw
+        sizes.append(len(raw))
+        end += gap + len(raw)
+    return Pickled(chunks, end, tuple(sizes), pickler.refs)
+
+
+def load(body: memoryview, sizes: tuple[int, ...]) -> Any:
+    """Arrays in the result are views of `body`."""
+    end = sizes[0]
+    buffers = []
+    for size in sizes[1:]:
+        start = end + -end % ALIGNMENT
+        end = start + size
+        buffers.append(body[start:end])
+    return pickle.loads(body[: sizes[0]], buffers=buffers)

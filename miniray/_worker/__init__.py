@@ -1,0 +1,1 @@
+"""What executes calls, and how workers are started."""

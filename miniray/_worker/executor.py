@@ -1,0 +1,191 @@
+"""Running one call, from its frame to its reply."""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import inspect
+import pickle
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from miniray._client.scope import Scope
+from miniray._wire import calls, ids
+from miniray._wire.calls import RESULT
+from miniray._wire.framing import Frame, pack
+from miniray._wire.payloads import failure_payload
+from miniray._worker import inputs, output, results
+from miniray._worker.builtins import BUILT_IN_METHODS
+from miniray._worker.caller import Binding, Caller
+from miniray.exceptions import AsyncioActorExit, RayError, TaskCancelledError
+
+_NONE = pickle.dumps(None)
+_NO_KEYWORDS: dict[str, Any] = {}
+
+
+class Executor:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._client = scope.client
+        self._cancelled = scope.cancelled
+        self._functions = inputs.Functions(scope.client)
+        self.instance: object = None
+        # The task whose own code is running, and which a cancel may therefore interrupt.
+        self.interruptible = 0
+        self._consumed: collections.Counter[int] = collections.Counter()
+        self._progress = threading.Condition()
+
+    def run(self, caller: Caller, binding: Binding, frame: Frame) -> None:
+        """SystemExit is the only exception that leaves."""
+        call = frame[1]
+        try:
+            try:
+                function, args, kwargs = self._prepare(binding, frame)
+                self.interruptible = call
+                if self._cancelled:
+                    self._check_cancelled(call)
+                value = function(*args, **kwargs)
+                del args, kwargs
+                if value is None and binding.plain:
+                    reply = pack((RESULT, call, _NONE, 0))
+                else:
+                    reply = self._reply_for(caller, binding, call, value)
+            finally:
+                self.interruptible = 0
+        except SystemExit:
+            raise
+        except BaseException as error:
+            reply = self._error_reply(binding, call, error)
+        if self._cancelled or output.unfinished:
+            reply = self._wind_up(binding, call, reply)
+        caller.reply(reply)
+
+    async def run_async(self, caller: Caller, binding: Binding, frame: Frame) -> None:
+        call = frame[1]
+        try:
+            function, args, kwargs = self._prepare(binding, frame)
+            if self._cancelled:
+                self._check_cancelled(call)
+            value = function(*args, **kwargs)
+            del args, kwargs
+            if inspect.iscoroutine(value):
+                value = await value
+            if binding.routine.returns == calls.STREAMING:
+                value = await self._stream_async(caller, binding, call, value)
+            elif inspect.isasyncgen(value):
+                value = (item for item in [each async for each in value])
+            reply = self._reply_for(caller, binding, call, value)
+        except (SystemExit, AsyncioActorExit):
+            raise
+        except BaseException as error:
+            reply = self._error_reply(binding, call, error)
+        if self._cancelled or output.unfinished:
+            reply = self._wind_up(binding, call, reply)
+        caller.reply(reply)
+
+    def _prepare(
+        self, binding: Binding, frame: Frame
+    ) -> tuple[Callable[..., Any], Sequence[Any], dict[str, Any]]:
+        function = binding.function or self._bind(binding)
+        arguments = frame[4]
+        if frame[5] or type(arguments) is not bytes:
+            return function, *inputs.load_arguments(self._client, arguments, frame[5])
+        packed = pickle.loads(arguments) if arguments else ()
+        return (function, packed, _NO_KEYWORDS) if type(packed) is tuple else (function, *packed)
+
+    def _bind(self, binding: Binding) -> Callable[..., Any]:
+        routine = binding.routine
+        function: Callable[..., Any]
+        if binding.code is not None:
+            function = self._functions.get(routine.code, binding.code, routine.function_name)
+        else:
+            # Found on the class, as Ray does: an attribute of the same name does not hide it.
+            kind = type(self.instance)
+            default = BUILT_IN_METHODS.get(routine.method)
+            function = inspect.getattr_static(kind, routine.method, default)  # type: ignore[assignment]
+            if hasattr(function, "__get__"):
+                function = function.__get__(self.instance, kind)
+        binding.function = function
+        return function
+
+    def _reply_for(self, caller: Caller, binding: Binding, call: int, value: Any) -> bytes:
+        client = self._client
+        if binding.routine.returns == calls.STREAMING:
+            if value is not None:
+                self._stream(caller, binding, call, value)
+        elif not binding.plain:
+            return results.shaped_reply(client, caller.client, call, binding.routine, value)
+        else:
+            return pack((RESULT, call, *results.deliverable(client, caller.client, value)))
+        return pack((RESULT, call, _NONE, 0))
+
+    def _stream(self, caller: Caller, binding: Binding, call: int, items: Iterator[Any]) -> None:
+        for index, item in enumerate(items):
+            self.interruptible = 0
+            self._yield(caller, call, index, item)
+            del item
+            self.interruptible = call
+            self._await_consumer(call, index, binding.routine.backpressure)
+            self._check_cancelled(call)
+
+    async def _stream_async(self, caller: Caller, binding: Binding, call: int, items: Any) -> Any:
+        """Returns a plain generator, for `_stream` to deal with."""
+        if not inspect.isasyncgen(items):
+            return items
+        index, limit = 0, binding.routine.backpressure
+        async for item in items:
+            self._yield(caller, call, index, item)
+            if limit > 0:
+                await asyncio.to_thread(self._await_consumer, call, index, limit)
+            self._check_cancelled(call)
+            index += 1
+        return None
+
+    def _yield(self, caller: Caller, call: int, index: int, item: object) -> None:
+        result = results.deliverable(self._client, caller.client, item)
+        caller.reply(pack((calls.YIELDED, call, result, index)))
+
+    def _await_consumer(self, call: int, index: int, limit: int) -> None:
+        if limit > 0:
+            with self._progress:
+                self._progress.wait_for(
+                    lambda: index + 1 - self._consumed[call] < limit or call in self._cancelled
+                )
+
+    def note_progress(self, call: int, consumed: int) -> None:
+        with self._progress:
+            self._consumed[call] = max(consumed, self._consumed[call])
+            self._progress.notify_all()
+
+    def _check_cancelled(self, call: int) -> None:
+        if call in self._cancelled:
+            raise KeyboardInterrupt
+
+    def _error_reply(self, binding: Binding, call: int, error: BaseException) -> bytes:
+        routine = binding.routine
+        kind: int = RESULT
+        reported: RayError
+        if isinstance(error, inputs.DependencyFailed):
+            reported = error.task_error(routine.name)
+        elif isinstance(error, KeyboardInterrupt | asyncio.CancelledError) and (
+            call in self._cancelled or isinstance(error, asyncio.CancelledError)
+        ):
+            reported = TaskCancelledError(routine.name)
+        else:
+            reported = results.task_error(error, routine.name, self.instance)
+            if actor := self._scope.actor:
+                session = self._client.settings.session
+                reported._actor_id = ids.actor_binary(actor.actor, session).hex()
+            if results.should_retry(error, routine.retry_on):
+                kind = calls.RETRYABLE
+        return pack((kind, call, failure_payload(reported), 0))
+
+    def _wind_up(self, binding: Binding, call: int, reply: bytes) -> bytes:
+        output.finish_lines()
+        if call not in self._cancelled:
+            return reply
+        self._cancelled.discard(call)
+        if self._scope.actor is None:
+            return reply
+        return pack((RESULT, call, failure_payload(TaskCancelledError(binding.routine.name)), 0))

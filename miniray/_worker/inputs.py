@@ -1,0 +1,89 @@
+"""Turning what a caller sent into a function and its arguments."""
+
+from __future__ import annotations
+
+import collections
+import pickle
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from miniray._client import codec
+from miniray._client.client import Client
+from miniray._client.values import received
+from miniray._wire import messages
+from miniray._wire.payloads import Payload, ids_in
+from miniray.exceptions import RayTaskError
+
+_SLOW_IMPORTS = ("numpy", "torch")
+_MOST_FUNCTIONS = 512
+
+
+class DependencyFailed(Exception):
+    """An argument is the result of a call that failed."""
+
+    def __init__(self, payload: Any) -> None:
+        self.payload = payload
+
+    def task_error(self, function_name: str) -> RayTaskError:
+        error = pickle.loads(self.payload[0])
+        if isinstance(error, RayTaskError):
+            return error
+        trace = "  At least one of the input arguments for this task could not be computed:\n"
+        return RayTaskError(function_name, f"{trace}{type(error).__name__}: {error}", error)
+
+
+def load(client: Client, payloads: Sequence[Payload]) -> list[Any]:
+    """Holds all that the payloads mention, in one exchange with the head, and decodes them."""
+    wanted = [id_ for payload in payloads for id_ in ids_in(payload)]
+    refs = dict(zip(wanted, client.objects.adopt(wanted), strict=True)) if wanted else {}
+    values = []
+    for payload in payloads:
+        block = refs.get(payload[3]) if isinstance(payload, tuple) else None
+        if block is not None and block._value is not None:
+            codec.decode(client, block._value)  # the caller died and the block was freed
+        values.append(codec.decode(client, received(payload, block)))
+    return values
+
+
+def load_arguments(
+    client: Client, arguments: Payload, dependencies: Sequence[tuple[int | str, Payload]]
+) -> tuple[Sequence[Any], dict[str, Any]]:
+    if not dependencies:
+        packed = load(client, [arguments])[0] if arguments else ()
+        return (packed, {}) if isinstance(packed, tuple) else tuple(packed)
+    for _, payload in dependencies:
+        if isinstance(payload, tuple) and len(payload) == 1:
+            raise DependencyFailed(payload)
+    packed, *values = load(client, [arguments, *(payload for _, payload in dependencies)])
+    args, kwargs = (packed, {}) if isinstance(packed, tuple) else packed
+    args = list(args)
+    for (slot, _), value in zip(dependencies, values, strict=True):
+        (args if isinstance(slot, int) else kwargs)[slot] = value
+    return args, kwargs
+
+
+def load_code(client: Client, payload: Payload, label: str) -> Any:
+    """If this needs a slow import, later workers for the same code are forked with it done."""
+    absent = [name for name in _SLOW_IMPORTS if name not in sys.modules]
+    [(_, definition)] = load(client, [payload])
+    if any(name in sys.modules for name in absent):
+        present = [name for name in _SLOW_IMPORTS if name in sys.modules]
+        client.head.tell(messages.Imported(label, present))
+    return definition
+
+
+class Functions:
+    """The functions that this worker has loaded most recently, whoever sent them."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._loaded: collections.OrderedDict[bytes, Any] = collections.OrderedDict()
+
+    def get(self, digest: bytes, payload: Payload, label: str) -> Any:
+        if digest not in self._loaded:
+            self._loaded[digest] = load_code(self._client, payload, label)
+            if len(self._loaded) > _MOST_FUNCTIONS:
+                self._loaded.popitem(last=False)
+        self._loaded.move_to_end(digest)
+        return self._loaded[digest]

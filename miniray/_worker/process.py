@@ -1,0 +1,80 @@
+"""A worker as a process of its own."""
+
+from __future__ import annotations
+
+import atexit
+import faulthandler
+import gc
+import os
+import signal
+import socket
+import sys
+import threading
+from typing import NoReturn
+
+from miniray import _runtime_env
+from miniray._client import scope as scopes
+from miniray._client.client import Client
+from miniray._client.head_link import HeadLink
+from miniray._client.output import OUTPUT_FLAG
+from miniray._io.poller import Poller
+from miniray._store.arena import Arena
+from miniray._wire import messages
+from miniray._worker import output
+from miniray._worker.worker import Worker
+
+# Ignored by default and hardly ever used, so it takes nothing from the user's code.
+_CANCEL_SIGNAL = signal.SIGURG
+
+
+def main(link_fd: int, answers_fd: int) -> NoReturn:
+    gc.enable()
+    head = HeadLink(socket.socket(fileno=link_fd), socket.socket(fileno=answers_fd))
+    welcome = _read_welcome(head)
+    settings = messages.Settings(*welcome.settings)
+    for fd in link_fd, answers_fd, *settings.arena_fds:
+        os.set_inheritable(fd, False)
+    client = Client(welcome.client, settings, head, Arena(settings.arena_fds))
+    client.on_head_lost = lambda: os._exit(1)
+    scope = scopes.process.scope = scopes.Scope(client, welcome.client, welcome.runtime_env)
+    _route_output(scope)
+
+    serving_thread = threading.get_ident()
+    worker = Worker(scope, lambda: signal.pthread_kill(serving_thread, _CANCEL_SIGNAL))
+    signal.signal(_CANCEL_SIGNAL, lambda *_: worker.raise_if_cancelled())
+    os.register_at_fork(after_in_child=worker.abandon)
+    client.dispatch(head.events.take())
+    client.steward.start()
+    head.tell(messages.WorkerReady(scope.worker, _runtime_env.apply(welcome.runtime_env)))
+
+    code = worker.serve()
+    worker.close()
+    atexit._run_exitfuncs()
+    output.finish_lines()
+    os._exit(code)
+
+
+def _read_welcome(head: HeadLink) -> messages.Welcome:
+    events = head.events
+    while not events.inbox:
+        if events.ended:
+            os._exit(1)
+        Poller([head.fd]).poll()
+        events.read()
+    welcome: messages.Welcome = messages.decode(events.inbox.pop(0))[0]
+    return welcome
+
+
+def _route_output(scope: scopes.Scope) -> None:
+    def label() -> str:
+        running = scope.current_call
+        return scope.actor.label if scope.actor else running[1].name if running else "worker"
+
+    def tell_driver() -> None:
+        scope.client.arena.header[OUTPUT_FLAG] = 1
+
+    if scope.client.settings.log_to_driver:
+        output.capture(label, tell_driver)
+    else:
+        output.silence()
+    faulthandler.enable(sys.stderr.fileno())

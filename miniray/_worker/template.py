@@ -1,0 +1,167 @@
+"""A single-threaded process that forks workers, kills them and reports their exits."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+import importlib
+import os
+import select
+import signal
+import socket
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from miniray._io import interpreter
+from miniray._io.bell import Bell
+from miniray._io.reader import DescriptorReader
+from miniray._wire import messages
+from miniray._worker import process
+
+_PR_SET_PDEATHSIG = 1
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+
+
+def main(head: socket.socket, arena_fds: Sequence[int], modules: Sequence[str] = ()) -> NoReturn:
+    try:
+        for name in modules:
+            with contextlib.suppress(Exception):  # the worker will meet the error and report it
+                importlib.import_module(name)
+        gc.freeze()
+        _Template(head, arena_fds, warm=bool(modules)).serve()
+    except BaseException:
+        traceback.print_exc()
+    os._exit(0)
+
+
+class _Template:
+    def __init__(self, head: socket.socket, arena_fds: Sequence[int], warm: bool) -> None:
+        self._head = head
+        self._reader = DescriptorReader(head)
+        self._arena_fds = arena_fds
+        self._can_fork = not warm or len(os.listdir("/proc/self/task")) == 1
+        self._pids: dict[int, int] = {}
+        self._templates: set[int] = set()
+        self._bell = Bell()
+        self._stopping = False
+
+    def serve(self) -> None:
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGTERM, self._stop)
+        signal.set_wakeup_fd(self._bell.ringing_fd, warn_on_full_buffer=False)
+        poller = select.poll()
+        poller.register(self._head, select.POLLIN)
+        poller.register(self._bell.fd, select.POLLIN)
+        try:
+            while not self._reader.ended and not self._stopping:
+                for fd, _ in poller.poll():
+                    if fd == self._bell.fd:
+                        self._bell.silence()
+                        self._reap()
+                    else:
+                        self._reader.read()
+                        for frame in self._reader.take():
+                            self._obey(messages.decode(frame)[0])
+        finally:
+            self._end_children()
+
+    def _stop(self, *_: object) -> None:
+        self._stopping = True
+
+    def _obey(self, order: object) -> None:
+        if isinstance(order, messages.StartWorker):
+            fds = self._reader.take_descriptors(2)
+            try:
+                self._pids[order.worker] = self._fork(fds, lambda: self._become_worker(order, fds))
+            except OSError as error:
+                self._report(order.worker, str(error))
+        elif isinstance(order, messages.StartTemplate):
+            fds = self._reader.take_descriptors(1)
+            self._templates.add(self._fork(fds, lambda: self._become_template(order, fds[0])))
+        elif isinstance(order, messages.KillWorker) and order.worker in self._pids:
+            _kill_group(self._pids[order.worker])
+
+    def _fork(self, fds: list[int], become: Callable[[], object]) -> int:
+        """Each child leads a process group, so that what it starts can be ended with it."""
+        try:
+            pid = os.fork()
+            if pid == 0:
+                self._run_child(become)
+        finally:
+            for fd in fds:
+                os.close(fd)
+        with contextlib.suppress(OSError):
+            os.setpgid(pid, pid)
+        return pid
+
+    def _run_child(self, become: Callable[[], object]) -> NoReturn:
+        try:
+            os.setpgid(0, 0)
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            self._head.close()
+            self._bell.close()
+            become()
+        except BaseException:
+            traceback.print_exc()
+        os._exit(1)
+
+    def _become_template(self, order: messages.StartTemplate, fd: int) -> None:
+        main(socket.socket(fileno=fd), self._arena_fds, order.modules)
+
+    def _become_worker(self, order: messages.StartWorker, fds: list[int]) -> None:
+        if _prctl:
+            _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        os.environ.update(order.variables)
+        if order.fresh or not self._can_fork:
+            for fd in *fds, *self._arena_fds:
+                os.set_inheritable(fd, True)
+            extra = order.variables.get("PYTHONPATH", "").split(os.pathsep)
+            sys.path[:0] = filter(None, extra)
+            os.execv(sys.executable, interpreter.command(process.__name__, *fds))
+        _reseed()
+        process.main(*fds)
+
+    def _reap(self) -> None:
+        for worker, pid in list(self._pids.items()):
+            ended, status = os.waitpid(pid, os.WNOHANG)
+            if ended:
+                del self._pids[worker]
+                _kill_group(pid)
+                self._report(worker, _describe(pid, os.waitstatus_to_exitcode(status)))
+
+    def _report(self, worker: int, reason: str) -> None:
+        with contextlib.suppress(ConnectionError):
+            self._head.sendall(messages.encode(messages.WorkerExited(worker, reason)))
+
+    def _end_children(self) -> None:
+        for pid in self._pids.values():
+            _kill_group(pid)
+        for pid in self._templates:
+            os.kill(pid, signal.SIGTERM)
+        for pid in *self._pids.values(), *self._templates:
+            os.waitpid(pid, 0)
+
+
+def _kill_group(leader: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def _reseed() -> None:
+    """Children of one template would otherwise all draw the same numbers."""
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()
+
+
+def _describe(pid: int, code: int) -> str:
+    if code >= 0:
+        return f"process {pid} exited with code {code}"
+    hint = ", as happens when memory runs out" if code == -signal.SIGKILL else ""
+    return f"process {pid} was ended by signal {-code} ({signal.strsignal(-code)}){hint}"

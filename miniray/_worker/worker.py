@@ -1,0 +1,229 @@
+"""A worker's main loop and life. It reads calls and, unless it is a concurrent actor, runs them."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import select
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from miniray._client.scope import Scope
+from miniray._io.bell import Bell
+from miniray._io.poller import Poller
+from miniray._wire import calls, ids, messages
+from miniray._wire.calls import CALL
+from miniray._wire.interface import load_interface
+from miniray._wire.payloads import failure_payload
+from miniray._worker import inputs, output, results
+from miniray._worker.builtins import ActorExit
+from miniray._worker.caller import Caller
+from miniray._worker.executor import Executor
+from miniray._worker.lanes import Lane, LoopLane, ThreadLane
+from miniray.exceptions import ActorDiedError, AsyncioActorExit, RayTaskError
+
+_RETIREMENT_CHECK_SECONDS = 0.05
+
+
+class Worker:
+    def __init__(self, scope: Scope, interrupt: Callable[[], None]) -> None:
+        """`interrupt` makes the serving thread call `raise_if_cancelled`."""
+        self._scope = scope
+        self._client = scope.client
+        self._interrupt = interrupt
+        self._executor = Executor(scope)
+        self._bell = Bell()
+        self._poller = Poller([self._bell.fd])
+        self._jobs: collections.deque[Callable[[], object]] = collections.deque()
+        self._callers: dict[int, Caller] = {}
+        self._lanes: dict[str | None, Lane] = {}
+        self._runs: collections.Counter[bytes] = collections.Counter()
+        self._spent = False
+        self._client.workers[scope.worker] = self._hear
+        self._client.hosts_workers = True
+
+    def serve(self) -> int:
+        """Returns the exit code."""
+        try:
+            while True:
+                for fd, _ in self._poller.wait(None):
+                    if caller := self._callers.get(fd):
+                        self._serve_caller(caller)
+                    else:
+                        self._run_jobs()
+        except SystemExit as request:
+            return self._leave(request)
+
+    def _serve_caller(self, caller: Caller) -> None:
+        reader, scope, run = caller.reader, self._scope, self._executor.run
+        reader.read()
+        for frame in reader.take():
+            if frame[0] != CALL:
+                if frame[0] == calls.LEASE:
+                    scope.accept(messages.as_grant(frame[1]))
+                else:
+                    caller.define(frame)
+                continue
+            binding = caller.bindings[frame[2]]
+            routine = binding.routine
+            if self._lanes:
+                self._lanes[routine.concurrency_group].submit((caller, binding, frame))
+            elif not frame[3] or (not self._spent and caller.draw(frame[3])):
+                scope.running = frame[1], routine
+                run(caller, binding, frame)
+                if routine.max_calls:
+                    self._count_run(routine)
+        if reader.ended:
+            self._poller.unregister(caller.fd)
+            self._callers.pop(caller.fd).close()
+
+    def _count_run(self, routine: calls.Routine) -> None:
+        self._runs[routine.code] += 1
+        if self._runs[routine.code] >= routine.max_calls:
+            self._spent = True
+            self._client.head.tell(messages.Leaving(self._scope.worker, None))
+
+    def _run_jobs(self) -> None:
+        self._bell.silence()
+        while self._jobs:
+            self._jobs.popleft()()
+
+    def _post(self, job: Callable[..., object], *args: object) -> None:
+        self._jobs.append(functools.partial(job, *args))
+        self._bell.ring()
+
+    # The head's messages, on the steward's thread.
+
+    def _hear(self, message: Any, fds: list[int]) -> None:
+        if isinstance(message, messages.NewCaller):
+            if fds:
+                self._post(self._greet, Caller(message.client, fds))
+            else:
+                self._post(_raise, SystemExit("too many open files to accept another caller"))
+        elif isinstance(message, messages.Construct):
+            self._post(self._construct, message)
+        elif isinstance(message, messages.Interrupt):
+            self._cancel(message)
+        elif isinstance(message, messages.Consumed):
+            self._executor.note_progress(message.call, message.count)
+        elif isinstance(message, messages.Retire):
+            self._retire()
+
+    def _cancel(self, message: messages.Interrupt) -> None:
+        self._scope.cancelled.add(message.call)
+        self._executor.note_progress(message.call, 0)
+        if self._scope.actor is None:
+            self._interrupt()
+        for lane in self._lanes.values():
+            lane.cancel(message.call)
+        if message.recursive:
+            self._client.cancel_children(message.call)
+
+    def raise_if_cancelled(self) -> None:
+        if self._executor.interruptible in self._scope.cancelled:
+            self._executor.interruptible = 0
+            raise KeyboardInterrupt
+
+    def _retire(self) -> None:
+        """A task worker first sees through the calls that it made, whose refs others may hold."""
+        if self._scope.actor is None and self._client.unfinished_calls():
+            self._client.steward.later(_RETIREMENT_CHECK_SECONDS, self._retire)
+        else:
+            self._post(_raise, SystemExit(0))
+
+    # On the serving thread.
+
+    def _greet(self, caller: Caller) -> None:
+        self._callers[caller.fd] = caller
+        self._poller.register(caller.fd, select.POLLIN)
+
+    def _construct(self, order: messages.Construct) -> None:
+        scope = self._scope
+        creation = scope.actor = messages.CreateActor(*order.creation)
+        scope.restarted = order.restarted
+        scope.accept(messages.as_grant(order.grant))
+        name = f"{creation.label}.__init__"
+        routine = calls.Routine(name, name, b"", "__init__", 0, False, 0, None, 0)
+        scope.running = creation.actor, routine
+        self._open_lanes(creation)
+        try:
+            cls = inputs.load_code(self._client, creation.code, creation.label)
+            args, kwargs = inputs.load_arguments(
+                self._client, creation.arguments, order.dependencies
+            )
+            make = functools.partial(cls, *args, **kwargs)
+            lane = self._lanes.get(None)
+            self._executor.instance = lane.call(make) if isinstance(lane, LoopLane) else make()
+        except SystemExit:
+            raise
+        except AsyncioActorExit:
+            raise ActorExit(0) from None
+        except inputs.DependencyFailed as failure:
+            raise _ConstructorFailed(failure.task_error(name)) from None
+        except BaseException as error:
+            raise _ConstructorFailed(results.task_error(error, name)) from None
+        finally:
+            scope.actor = creation._replace(code=b"", arguments=b"")
+        output.finish_lines()
+        self._client.head.tell(messages.Constructed(scope.worker))
+
+    def _open_lanes(self, creation: messages.CreateActor) -> None:
+        interface = load_interface(creation.interface)
+        if interface.is_async or interface.max_concurrency > 1 or interface.concurrency_groups:
+            kind = LoopLane if interface.is_async else ThreadLane
+            widths: dict[str | None, int] = {None: interface.max_concurrency}
+            widths.update(interface.concurrency_groups.items())
+            on_exit = functools.partial(self._post, _raise)
+            self._lanes = {name: kind(self._executor, n, on_exit) for name, n in widths.items()}
+
+    def _leave(self, request: SystemExit) -> int:
+        """An actor that ends on purpose is not restarted; any other exit counts as a crash."""
+        output.finish_lines()
+        code = request.code
+        if actor := self._scope.actor:
+            name = ids.actor_binary(actor.actor, self._client.settings.session).hex()
+            cause: RayTaskError | str = f"The actor {actor.label} has exited of its own accord."
+            if isinstance(request, _ConstructorFailed):
+                cause = request.error
+            if not code:
+                error = failure_payload(ActorDiedError(cause, name))
+                self._client.head.tell(messages.Leaving(self._scope.worker, error))
+                self._run_shutdown_hook()
+        if code and not isinstance(code, int):
+            traceback.print_exception(request, limit=0)
+        return code if isinstance(code, int) else int(bool(code))
+
+    def _run_shutdown_hook(self) -> None:
+        if hasattr(type(self._executor.instance), "__ray_shutdown__"):
+            try:
+                self._executor.instance.__ray_shutdown__()  # type: ignore[attr-defined]
+            except Exception:
+                traceback.print_exc()
+
+    def close(self) -> None:
+        """Drops the instance, so that its finalizer runs."""
+        self._client.workers.pop(self._scope.worker, None)
+        for lane in self._lanes.values():
+            with contextlib.suppress(RuntimeError):  # its loop has already closed
+                lane.close()
+        for caller in self._callers.values():
+            caller.bindings.clear()
+            caller.close()
+        self._executor.instance = None
+        self._bell.close()
+
+    def abandon(self) -> None:
+        for caller in self._callers.values():
+            caller.abandon()
+
+
+class _ConstructorFailed(ActorExit):
+    def __init__(self, error: RayTaskError) -> None:
+        super().__init__(0)
+        self.error = error
+
+
+def _raise(request: SystemExit) -> None:
+    raise request

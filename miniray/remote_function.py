@@ -1,0 +1,105 @@
+"""What `@remote` makes of a function."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from miniray import _options, _placing, _session, _signature
+from miniray._client import code
+from miniray._client.call import Target
+from miniray._client.client import Client
+from miniray._client.scope import Heritage, Scope, process, thread_scope
+from miniray._options import Options
+
+_DEFAULT_MAX_RETRIES = 3
+
+
+class _Definition:
+    """What a function's variants share. Its closure is captured at the first call of a run."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.name: str = function.__name__
+        self.parameters = _signature.parameters_of(function)
+        self.is_generator = inspect.isgeneratorfunction(function)
+        self._exported: tuple[Client, code.Code] | None = None
+
+    def code_for(self, client: Client) -> code.Code:
+        if self._exported is None or self._exported[0] is not client:
+            function = self.function
+            if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
+                raise ValueError(
+                    "'async def' should not be used for remote tasks. You can wrap the async"
+                    " function with `asyncio.run(f())`, or make it a method of an actor."
+                )
+            self._exported = client, code.export(client, function, f"the function {self.name}")
+        return self._exported[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_exported": None}
+
+
+class RemoteFunction:
+    """A function that runs in a worker. Call it with `.remote(...)`."""
+
+    def __init__(self, function: Callable[..., Any], options: Options) -> None:
+        self._definition = _Definition(function)
+        self._function = function
+        self._default_options = _options.validate("remote functions", options)
+        _options.returns_of(self._default_options, self._definition.is_generator)
+        self._counts = _signature.positional_counts(self._definition.parameters)
+        self._bound: tuple[Heritage | None, Target | None] = None, None
+        functools.update_wrapper(self, function, updated=())
+        del self.__wrapped__  # type: ignore[attr-defined]
+
+    def remote(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Start the function in a worker, and return at once with a ref for its result."""
+        if kwargs or len(args) not in self._counts:
+            _signature.check(self._definition.parameters, len(args), tuple(kwargs))
+        scope = thread_scope.get() or process.scope or _session.scope()
+        heritage, target = self._bound
+        if heritage is not scope.heritage or target is None:
+            target = self._bind(scope)
+        return target.submit(args, kwargs)
+
+    def options(self, **options: Any) -> RemoteFunction:
+        """The same function with these options changed."""
+        changes = _options.validate("remote functions", options, fixed="max_calls")
+        variant = object.__new__(RemoteFunction)
+        variant.__dict__.update(self.__getstate__())
+        variant._default_options = {**self._default_options, **changes}
+        _options.returns_of(variant._default_options, self._definition.is_generator)
+        return variant
+
+    def _bind(self, scope: Scope) -> Target:
+        client, definition, options = scope.client, self._definition, self._default_options
+        heritage = scope.heritage
+        exported = definition.code_for(client)
+        shape = _placing.shape_of(scope, options, default_cpus=1)
+        # A GPU's memory is given back only when its process ends.
+        max_calls = _options.value_or(options, "max_calls", 1 if options.get("num_gpus") else 0)
+        routine = _options.routine_of(
+            options,
+            definition.name,
+            definition.is_generator,
+            code=exported.digest,
+            max_calls=max_calls,
+        )
+        retries = _options.value_or(options, "max_retries", _DEFAULT_MAX_RETRIES)
+        queue = client.tasks.queue_for(shape, scope.worker)
+        target = Target(client, queue, routine, retries, code=exported)
+        self._bound = heritage, target
+        return target
+
+    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        name = self._definition.name
+        raise TypeError(
+            f"Remote functions cannot be called directly. Instead of running '{name}()',"
+            f" try '{name}.remote()'."
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_bound": (None, None)}
