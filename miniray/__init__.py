@@ -1,19 +1,14 @@
 """Ray's core API on one machine: tasks, actors, futures and shared objects."""
 
-from miniray import actor, exceptions, remote_function
+from miniray import actor, exceptions, remote_function, runtime_context, util
 from miniray._client.refs import ObjectRef
 from miniray._client.streams import DynamicObjectRefGenerator, ObjectRefGenerator
-from miniray._control import (
-    available_resources,
-    cancel,
-    cluster_resources,
-    get_actor,
-    kill,
-    remote,
-)
+from miniray._cluster import available_resources, cluster_resources, get_gpu_ids, nodes
+from miniray._control import cancel, get_actor, kill, remote
 from miniray._objects import get, put, wait
 from miniray._session import init, is_initialized, shutdown
 from miniray.actor import method
+from miniray.runtime_context import get_runtime_context
 
 __version__ = "0.1.0"
 
@@ -28,13 +23,18 @@ __all__ = [
     "exceptions",
     "get",
     "get_actor",
+    "get_gpu_ids",
+    "get_runtime_context",
     "init",
     "is_initialized",
     "kill",
     "method",
+    "nodes",
     "put",
     "remote",
     "remote_function",
+    "runtime_context",
     "shutdown",
+    "util",
     "wait",
 ]

@@ -56,7 +56,8 @@ def kill(actor: ActorHandle, *, no_restart: bool = True) -> None:
     """End an actor at once. Its unfinished calls fail, and no exit handler runs."""
     if not isinstance(actor, ActorHandle):
         raise ValueError(
-            f"ray.kill() only supported for actors. For tasks, try ray.cancel(). Got: {type(actor)}."
+            "ray.kill() only supported for actors. For tasks, try ray.cancel()."
+            f" Got: {type(actor)}."
         )
     client = _session.scope().client
     if actor._ray_actor._client is client:
@@ -73,7 +74,8 @@ def cancel(
     ref = ray_waitable.completed() if isinstance(ray_waitable, ObjectRefGenerator) else ray_waitable
     if not isinstance(ref, ObjectRef):
         raise TypeError(
-            f"ray.cancel() only supported for object refs. For actors, try ray.kill(). Got: {type(ref)}."
+            "ray.cancel() only supported for object refs. For actors, try ray.kill()."
+            f" Got: {type(ref)}."
         )
     client, call = ref._client, ref._call
     if call is not None:
@@ -82,17 +84,3 @@ def cancel(
         client.steward.post(functools.partial(client.cancel, call, force, recursive))
     elif ref._value is None:
         client.head.tell(messages.CancelObject(ref._id, force, recursive))
-
-
-def cluster_resources() -> dict[str, float]:
-    """All that the runtime has."""
-    return dict(_session.scope().client.settings.resources)
-
-
-def available_resources() -> dict[str, float]:
-    """What is free now. A resource that is used up is left out."""
-    client = _session.scope().client
-    client.tasks.return_idle()
-    client.objects.release_dropped()
-    free: dict[str, float] = client.head.ask(messages.AvailableResources())
-    return free

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import os
 from typing import TypeVar
 
@@ -55,3 +56,34 @@ class BaseID:
 
 class ActorID(BaseID):
     _SIZE = 16
+
+
+class TaskID(BaseID):
+    _SIZE = 24
+
+
+class PlacementGroupID(BaseID):
+    _SIZE = 18
+
+
+class JobID(BaseID):
+    _SIZE = 4
+
+    @classmethod
+    def from_int(cls, number: builtins.int) -> JobID:
+        return cls(number.to_bytes(cls._SIZE, "little"))
+
+    def int(self) -> builtins.int:
+        return int.from_bytes(self._binary, "little")
+
+
+class UniqueID(BaseID):
+    pass
+
+
+class NodeID(UniqueID):
+    pass
+
+
+class WorkerID(UniqueID):
+    pass

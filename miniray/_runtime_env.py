@@ -49,7 +49,7 @@ def _variables(variables: object) -> dict[str, str]:
     for name, value in variables.items():
         if not isinstance(name, str) or not isinstance(value, str):
             raise TypeError(
-                f"runtime_env['env_vars'] must be of type Dict[str, str], but has {name!r}: {value!r}"
+                f"runtime_env['env_vars'] must be of type Dict[str, str]: {name!r} is {value!r}"
             )
         if not name or "=" in name or "\0" in name + value:
             raise ValueError(f"runtime_env['env_vars'] has an impossible variable: {name!r}")

@@ -67,6 +67,7 @@ def init(
             namespace=namespace or str(uuid.uuid4()),
             resources=totals,
             gpu_names=_machine.visible_gpus() or [str(i) for i in range(int(totals.get("GPU", 0)))],
+            gpus_named=_machine.visible_gpus() is not None,
             runtime_env=environment,
             log_to_driver=log_to_driver is not False,
             portable=portable,
@@ -91,6 +92,8 @@ def _resource_totals(
         "GPU": _machine.gpu_count() if num_gpus is None else num_gpus,
         "memory": max(memory - store, 0),
         "object_store_memory": store,
+        f"node:{NODE_ADDRESS}": 1,
+        "node:__internal_head__": 1,
         **(custom or {}),
     }
     for name, amount in totals.items():

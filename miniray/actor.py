@@ -176,7 +176,7 @@ class ActorClass:
             return ActorHandle(*found)
         raise ActorAlreadyExistsError(
             f"The name {name} (namespace={namespace}) is already taken. Please use a different"
-            f" name or get the existing actor using ray.get_actor('{name}', namespace='{namespace}')"
+            f" name or get the existing actor using ray.get_actor({name!r}, {namespace!r})."
         )
 
     def _interface(self) -> Interface:

@@ -12,7 +12,7 @@ from miniray._wire import messages
 from miniray._wire.ids import actor_binary
 from miniray._wire.messages import CreateActor, Shape
 from miniray._wire.payloads import Payload, failure_payload, ids_in
-from miniray.exceptions import ActorDiedError, ActorUnavailableError
+from miniray.exceptions import ActorDiedError, ActorUnavailableError, ActorUnschedulableError
 
 _GROUP_REMOVED = "its placement group was removed"
 
@@ -85,7 +85,9 @@ class Actors:
                 self._directory.watch(id_, lambda _: self._gather_dependencies(actor))
                 return
             actor.dependencies.append((slot, payload))
-        if self._scheduler.groups.is_removed(actor.shape.group):
+        if actor.shape.impossible:
+            self.end(actor, failure_payload(ActorUnschedulableError(actor.shape.impossible)))
+        elif self._scheduler.groups.is_removed(actor.shape.group):
             self.end(actor, self._died(actor, _GROUP_REMOVED))
         else:
             self._scheduler.submit(actor)

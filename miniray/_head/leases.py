@@ -10,7 +10,7 @@ from miniray._head.scheduler import Request, Scheduler, Worker
 from miniray._wire import messages
 from miniray._wire.messages import Demand, Shape
 from miniray._wire.payloads import Payload, failure_payload
-from miniray.exceptions import TaskPlacementGroupRemoved, WorkerCrashedError
+from miniray.exceptions import TaskPlacementGroupRemoved, TaskUnschedulableError, WorkerCrashedError
 
 
 class Lease(Request):
@@ -47,7 +47,9 @@ class Leases:
         depth = self._scheduler.depth_under(message.requester)
         shape = Shape(*message.shape)
         lease = Lease(self._effects, client, message.queue, shape, message.label, depth)
-        if self._scheduler.groups.is_removed(shape.group):
+        if shape.impossible:
+            lease.on_refused(failure_payload(TaskUnschedulableError(shape.impossible)))
+        elif self._scheduler.groups.is_removed(shape.group):
             lease.on_refused(failure_payload(TaskPlacementGroupRemoved()))
         else:
             self._scheduler.submit(lease)

@@ -36,3 +36,7 @@ def actor_binary(actor: int, session: bytes) -> bytes:
 
 def object_binary(id_: int, session: bytes) -> bytes:
     return to_binary(id_, session, 28)
+
+
+def node_binary(session: bytes) -> bytes:
+    return to_binary((1 << 64) - 1, session, 28)

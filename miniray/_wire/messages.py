@@ -24,6 +24,7 @@ class Settings(NamedTuple):
     namespace: str
     resources: dict[str, float]
     gpu_names: Sequence[str]
+    gpus_named: bool  # by the driver's CUDA_VISIBLE_DEVICES
     runtime_env: str  # JSON
     arena_fds: Sequence[int]
     log_to_driver: bool
@@ -38,6 +39,7 @@ class Shape(NamedTuple):
     group: int
     bundle: int
     captures_children: bool
+    impossible: str = ""  # why no worker can ever have it
 
 
 class Grant(NamedTuple):
@@ -239,11 +241,11 @@ class Interrupt(NamedTuple):
 
 
 class Consumed(NamedTuple):
-    """Relayed to the worker: the caller has taken `count` items of a stream."""
+    """Relayed to the worker: the caller has taken this many items of a stream."""
 
     worker: int
     call: int
-    count: int
+    taken: int
 
 
 # Resources.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import marshal
 import pickle
 import types
 from collections.abc import Callable
@@ -50,7 +51,7 @@ def _is_plain_array(value: Any) -> bool:
     return bool(dtype.isbuiltin == 1 and dtype.kind in "biufc" and value.flags.c_contiguous)
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(cloudpickle.Pickler):
     def __init__(self) -> None:
         self.parts: list[Buffer] = []
         self.buffers: list[pickle.PickleBuffer] = []
@@ -65,6 +66,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return custom_reducers[kind](value)
         if kind.__name__ == "ndarray" and kind.__module__ == "numpy" and _is_plain_array(value):
             return _restore_array, (pickle.PickleBuffer(value), value.dtype.char, value.shape)
+        if kind is types.CodeType:
+            # cloudpickle drops the file name, which tracebacks, debuggers and coverage need.
+            return marshal.loads, (marshal.dumps(value),)
         if value is _restore_array:
             return NotImplemented
         if issubclass(kind, Tracked):

@@ -92,7 +92,9 @@ class Executor:
         if frame[5] or type(arguments) is not bytes:
             return function, *inputs.load_arguments(self._client, arguments, frame[5])
         packed = pickle.loads(arguments) if arguments else ()
-        return (function, packed, _NO_KEYWORDS) if type(packed) is tuple else (function, *packed)
+        if type(packed) is tuple:
+            return function, packed, _NO_KEYWORDS
+        return function, packed[0], packed[1]
 
     def _bind(self, binding: Binding) -> Callable[..., Any]:
         routine = binding.routine
@@ -103,7 +105,7 @@ class Executor:
             # Found on the class, as Ray does: an attribute of the same name does not hide it.
             kind = type(self.instance)
             default = BUILT_IN_METHODS.get(routine.method)
-            function = inspect.getattr_static(kind, routine.method, default)  # type: ignore[assignment]
+            function = inspect.getattr_static(kind, routine.method, default)
             if hasattr(function, "__get__"):
                 function = function.__get__(self.instance, kind)
         binding.function = function

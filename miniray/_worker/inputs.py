@@ -59,7 +59,10 @@ def load_arguments(
     args, kwargs = (packed, {}) if isinstance(packed, tuple) else packed
     args = list(args)
     for (slot, _), value in zip(dependencies, values, strict=True):
-        (args if isinstance(slot, int) else kwargs)[slot] = value
+        if isinstance(slot, int):
+            args[slot] = value
+        else:
+            kwargs[slot] = value
     return args, kwargs
 
 

@@ -71,7 +71,7 @@ def capture(label: Callable[[], str], on_output: Callable[[], None]) -> None:
     for name, fd in ("stdout", 1), ("stderr", 2):
         sink: Any = _LineSink(fd, label, on_output)
         setattr(sys, name, io.TextIOWrapper(sink, "utf-8", "backslashreplace", write_through=True))
-        os.register_at_fork(after_in_child=lambda s=sink: setattr(s, "lock", threading.RLock()))  # type: ignore[misc]
+        os.register_at_fork(after_in_child=lambda s=sink: setattr(s, "lock", threading.RLock()))
 
 
 def silence() -> None:

@@ -107,7 +107,7 @@ class Worker:
         elif isinstance(message, messages.Interrupt):
             self._cancel(message)
         elif isinstance(message, messages.Consumed):
-            self._executor.note_progress(message.call, message.count)
+            self._executor.note_progress(message.call, message.taken)
         elif isinstance(message, messages.Retire):
             self._retire()
 

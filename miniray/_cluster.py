@@ -1,0 +1,45 @@
+"""The machine, described as a cluster of one node."""
+
+from __future__ import annotations
+
+import socket
+from typing import Any
+
+from miniray import _session
+from miniray._wire import messages
+from miniray.runtime_context import get_runtime_context
+
+
+def cluster_resources() -> dict[str, float]:
+    """All that the runtime has."""
+    return dict(_session.scope().client.settings.resources)
+
+
+def available_resources() -> dict[str, float]:
+    """What is free now. A resource that is used up is left out."""
+    client = _session.scope().client
+    client.tasks.return_idle()
+    client.objects.release_dropped()
+    free: dict[str, float] = client.head.ask(messages.AvailableResources())
+    return free
+
+
+def nodes() -> list[dict[str, Any]]:
+    """A description of the one node."""
+    node = {
+        "NodeID": get_runtime_context().get_node_id(),
+        "Alive": True,
+        "alive": True,
+        "NodeManagerAddress": _session.NODE_ADDRESS,
+        "NodeManagerHostname": socket.gethostname(),
+        "NodeName": _session.NODE_ADDRESS,
+        "Resources": cluster_resources(),
+        "Labels": {},
+    }
+    return [node]
+
+
+def get_gpu_ids() -> list[int] | list[str]:
+    """The GPUs of this task or actor. As on Ray, they are strings if the driver's were named."""
+    names = get_runtime_context().get_accelerator_ids()["GPU"]
+    return names if _session.scope().client.settings.gpus_named else [int(name) for name in names]

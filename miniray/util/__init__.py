@@ -1,0 +1,64 @@
+"""Tools built on the core API."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from miniray import _session
+from miniray._wire import messages
+from miniray.util import scheduling_strategies
+from miniray.util.placement_group import (
+    get_current_placement_group,
+    get_placement_group,
+    placement_group,
+    placement_group_table,
+    remove_placement_group,
+)
+from miniray.util.serialization import deregister_serializer, register_serializer
+
+if TYPE_CHECKING:
+    from miniray.util.actor_pool import ActorPool
+    from miniray.util.helpers import as_completed, map_unordered
+
+__all__ = [
+    "ActorPool",
+    "as_completed",
+    "deregister_serializer",
+    "get_current_placement_group",
+    "get_node_ip_address",
+    "get_placement_group",
+    "list_named_actors",
+    "map_unordered",
+    "placement_group",
+    "placement_group_table",
+    "register_serializer",
+    "remove_placement_group",
+    "scheduling_strategies",
+]
+
+_LAZY = {"ActorPool": "actor_pool", "as_completed": "helpers", "map_unordered": "helpers"}
+_LAZY_MODULES = ("actor_pool", "helpers", "multiprocessing", "queue")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _LAZY:
+        return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
+    if name in _LAZY_MODULES:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def get_node_ip_address(address: str | None = None) -> str:
+    """The one node's address, which is loopback whatever `address` is to be reached."""
+    return _session.NODE_ADDRESS
+
+
+def list_named_actors(all_namespaces: bool = False) -> list[Any]:
+    """The names in this namespace; or, for all, dicts of "name" and "namespace"."""
+    client = _session.scope().client
+    client.objects.release_dropped()
+    named = client.head.ask(messages.ListActors())
+    if all_namespaces:
+        return [{"name": name, "namespace": namespace} for namespace, name in named]
+    return [name for namespace, name in named if namespace == client.settings.namespace]
