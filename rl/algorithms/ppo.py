@@ -39,6 +39,7 @@ DEFAULT_CONFIG = with_common_config(
         "train_batch_size": 512,
         "sgd_minibatch_size": 256,
         "num_sgd_iter": 10,
+        "gamma": 0.98,
         "lr": 3e-3,
         "lambda": 0.9,
         "clip_param": 0.2,
