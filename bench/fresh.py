@@ -1,6 +1,9 @@
 """Take a measurement in a fresh interpreter, which answers through `bench.child.report`."""
 
+import compileall
 import contextlib
+import functools
+import importlib.util
 import json
 import os
 import socket
@@ -24,9 +27,19 @@ class Answer(NamedTuple):
     result: Any
 
 
+@functools.cache
+def _compile_as_an_install_would() -> None:
+    """Without this, PYTHONDONTWRITEBYTECODE has a checkout compiled at every start, unlike Ray."""
+    for package in "miniray", "rl":
+        spec = importlib.util.find_spec(package)
+        for folder in (spec and spec.submodule_search_locations) or ():
+            compileall.compile_dir(folder, quiet=2)
+
+
 @contextlib.contextmanager
 def fresh_process(module: str, *args: str, timeout_s: float) -> Iterator[Answer]:
     """Run `python -m module args` and yield its answer. It lives until the block ends."""
+    _compile_as_an_install_would()
     ours, theirs = socket.socketpair()
     with ours, tempfile.TemporaryFile("w+", errors="replace") as output:
         with theirs:

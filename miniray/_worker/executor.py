@@ -91,7 +91,7 @@ class Executor:
         arguments = frame[4]
         if frame[5] or type(arguments) is not bytes:
             return function, *inputs.load_arguments(self._client, arguments, frame[5])
-        packed = pickle.loads(arguments) if arguments else ()
+        packed: Any = pickle.loads(arguments) if arguments else ()
         if type(packed) is tuple:
             return function, packed, _NO_KEYWORDS
         return function, packed[0], packed[1]

@@ -49,15 +49,14 @@ def load(client: Client, payloads: Sequence[Payload]) -> list[Any]:
 def load_arguments(
     client: Client, arguments: Payload, dependencies: Sequence[tuple[int | str, Payload]]
 ) -> tuple[Sequence[Any], dict[str, Any]]:
-    if not dependencies:
-        packed = load(client, [arguments])[0] if arguments else ()
-        return (packed, {}) if isinstance(packed, tuple) else tuple(packed)
+    if not arguments:
+        return (), {}
     for _, payload in dependencies:
         if isinstance(payload, tuple) and len(payload) == 1:
             raise DependencyFailed(payload)
     packed, *values = load(client, [arguments, *(payload for _, payload in dependencies)])
-    args, kwargs = (packed, {}) if isinstance(packed, tuple) else packed
-    args = list(args)
+    args = list(packed if isinstance(packed, tuple) else packed[0])
+    kwargs: dict[str, Any] = {} if isinstance(packed, tuple) else packed[1]
     for (slot, _), value in zip(dependencies, values, strict=True):
         if isinstance(slot, int):
             args[slot] = value
