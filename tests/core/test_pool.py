@@ -165,3 +165,12 @@ def test_pool_replacements_wait_their_turn(beyond_ray, board, make_pool):
     assert not board.count("second")
     board.mark("go")
     assert second.get(timeout=15) == 1
+
+
+@pytest.mark.slow_on_ray
+def test_pool_map_keeps_order_and_raises_the_earliest_error(make_pool):
+    pool = make_pool(3)
+    for count, chunksize in [(2, None), (10, 1), (11, 3), (100, None), (3000, 600)]:
+        assert pool.map(str, range(count), chunksize) == [str(x) for x in range(count)]
+    with pytest.raises(ValueError, match="earliest"):
+        pool.map(int, ["0", "1", "earliest", "later", "4"], 1)

@@ -24,7 +24,7 @@ class IMapIterator:
         self, workers: Workers, func: Callable[[Any], Any], iterable: Iterable[Any], chunksize: int
     ) -> None:
         self._workers = workers
-        self._func = func
+        self._func: Any = func if isinstance(func, miniray.ObjectRef) else miniray.put(func)
         self._items: Iterator[Any] = iter(iterable)
         self._chunksize = chunksize
         self._lock = threading.RLock()

@@ -37,7 +37,7 @@ def unwrap(result: Any) -> Any:
     return result
 
 
-def _first_error(results: list[Any]) -> Exception | None:
+def first_error(results: list[Any]) -> Exception | None:
     if any(issubclass(kind, Exception) for kind in set(map(type, results))):
         return next(result for result in results if isinstance(result, Exception))
     return None
@@ -83,7 +83,7 @@ class AsyncResult:
 
     def _combine(self, chunks: list[list[Any]]) -> tuple[Any, Exception | None]:
         results = list(itertools.chain.from_iterable(chunks))
-        return results[0] if self._single else results, _first_error(results)
+        return results[0] if self._single else results, first_error(results)
 
 
 class ReportedResult(AsyncResult):
@@ -123,7 +123,7 @@ class ReportedResult(AsyncResult):
         with self._lock:
             self._chunks[future] = results
             try:
-                if self._error_callback and (error := _first_error(results)) is not None:
+                if self._error_callback and (error := first_error(results)) is not None:
                     report, self._error_callback = self._error_callback, None
                     report(error)
             finally:

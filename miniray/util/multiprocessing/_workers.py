@@ -63,7 +63,7 @@ class Workers:
         self.size = size
         self._actor_class = PoolActor.options(**options)
         self._setup = initializer, tuple(initargs)
-        self._chunks_per_actor = chunks_per_actor
+        self.chunks_per_actor = chunks_per_actor
         self._lock = threading.RLock()
         self._stopped = False
         self._leaving: dict[Ref, Any] = {}  # ready when the actor has ended -> the actor
@@ -82,12 +82,12 @@ class Workers:
         items: Iterable[Any],
         kwargs: dict[str, Any] | None = None,
     ) -> Ref:
-        if not self._chunks_per_actor:
+        if not self.chunks_per_actor:
             return self._actors[slot].run.remote(func, items, kwargs)
         with self._lock:
             ref = self._actors[slot].run.remote(func, items, kwargs)
             self._chunks_given[slot] += 1
-            if self._chunks_given[slot] == self._chunks_per_actor and not self._stopped:
+            if self._chunks_given[slot] == self.chunks_per_actor and not self._stopped:
                 self._replace(slot)
             return ref
 

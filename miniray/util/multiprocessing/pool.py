@@ -21,6 +21,7 @@ from miniray.util.multiprocessing._results import (
     Callback,
     ReportedResult,
     fetch,
+    first_error,
     unwrap,
 )
 from miniray.util.multiprocessing._workers import PoolActor, PoolTaskError, Ref, Workers
@@ -38,6 +39,7 @@ __all__ = [
 
 RAY_ADDRESS_ENV = "RAY_ADDRESS"
 _CHUNKS_PER_PROCESS = 4
+_SHORT_CHUNK = 512
 
 Function = Callable[..., Any]
 Results = TypeVar("Results", bound=IMapIterator)
@@ -95,7 +97,7 @@ class Pool:
         self, func: Function, iterable: Iterable[Any], chunksize: int | None = None
     ) -> list[Any]:
         """`[func(item) for item in iterable]`, shared out in chunks."""
-        return self.map_async(func, iterable, chunksize).get()
+        return self._map(func, iterable, chunksize, None)
 
     def map_async(
         self,
@@ -106,14 +108,14 @@ class Pool:
         error_callback: Callback | None = None,
     ) -> AsyncResult:
         """Start `map`. `callback` gets the whole list, or `error_callback` the first error."""
-        refs = self._submit_chunks(func, iterable, chunksize, None)
+        refs = self._submit_chunks(func, self._split(iterable, chunksize), None)
         return _result(refs, False, callback, error_callback)
 
     def starmap(
         self, func: Function, iterable: Iterable[Iterable[Any]], chunksize: int | None = None
     ) -> list[Any]:
         """`[func(*args) for args in iterable]`, shared out in chunks."""
-        return AsyncResult(self._submit_chunks(func, iterable, chunksize, {}), False).get()
+        return self._map(func, iterable, chunksize, {})
 
     def starmap_async(
         self,
@@ -123,7 +125,7 @@ class Pool:
         error_callback: Callback | None = None,
     ) -> AsyncResult:
         """Start `starmap`, with the callbacks of `map_async`."""
-        refs = self._submit_chunks(func, iterable, None, {})
+        refs = self._submit_chunks(func, self._split(iterable, None), {})
         return _result(refs, False, callback, error_callback)
 
     def imap(
@@ -178,20 +180,36 @@ class Pool:
         items = (() if args is None else args,)
         return self._workers.run(next(self._slots), func, items, kwargs or {})
 
+    def _split(self, iterable: Iterable[Any], chunksize: int | None) -> list[Any]:
+        self._check_running()
+        items: Any = iterable if type(iterable) in (list, tuple, range) else list(iterable)
+        step = self._chunksize(items, chunksize)
+        return [items[start : start + step] for start in range(0, len(items), step)]
+
     def _submit_chunks(
+        self, func: Function, chunks: list[Any], kwargs: dict[str, Any] | None
+    ) -> list[Ref]:
+        return [self._workers.run(next(self._slots), func, chunk, kwargs) for chunk in chunks]
+
+    def _map(
         self,
         func: Function,
         iterable: Iterable[Any],
         chunksize: int | None,
         kwargs: dict[str, Any] | None,
-    ) -> list[Ref]:
-        self._check_running()
-        items: Any = iterable if type(iterable) in (list, tuple, range) else list(iterable)
-        step = self._chunksize(items, chunksize)
-        return [
-            self._workers.run(next(self._slots), func, items[start : start + step], kwargs)
-            for start in range(0, len(items), step)
-        ]
+    ) -> list[Any]:
+        """Short chunks that are bound for one process travel together, as one call."""
+        chunks, size = self._split(iterable, chunksize), self._workers.size
+        if len(chunks) <= size or len(chunks[0]) > _SHORT_CHUNK or self._workers.chunks_per_actor:
+            return AsyncResult(self._submit_chunks(func, chunks, kwargs), False).get()
+        shares = [list(itertools.chain.from_iterable(chunks[turn::size])) for turn in range(size)]
+        refs = self._submit_chunks(func, shares, kwargs)
+        replies = [iter(fetch(ref, len(share))) for ref, share in zip(refs, shares, strict=True)]
+        results: list[Any] = []
+        for chunk, reply in zip(chunks, itertools.cycle(replies)):
+            results += itertools.islice(reply, len(chunk))
+        error = first_error(results)
+        return results if error is None else unwrap(error)
 
     def _iterate(
         self, kind: type[Results], func: Function, iterable: Iterable[Any], chunksize: int | None
