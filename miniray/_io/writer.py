@@ -36,12 +36,14 @@ class Writer:
         self._send = sock.send
         self._on_backlog = on_backlog
         self._outbox: list[list[Any]] = []
+        self._flush_requested = False
 
     def send(self, frame: bytes) -> None:
         outbox = self._outbox
         ledger: list[Any] = [frame]
         if outbox:
             outbox.append(ledger)
+            self._request_flush()
             return
         try:
             outbox.append(ledger)
@@ -52,7 +54,13 @@ class Writer:
             pass
         finally:
             if outbox:
-                self._on_backlog()
+                self._request_flush()
+
+    def _request_flush(self) -> None:
+        """Noted only afterwards, so that the next frame repeats an interrupted request."""
+        if not self._flush_requested:
+            self._on_backlog()
+            self._flush_requested = True
 
     def send_with_descriptors(self, frame: bytes, fds: Sequence[int]) -> None:
         """Takes over `fds`, and closes them once they are sent."""
@@ -60,7 +68,7 @@ class Writer:
         ledger.fds = fds
         self._outbox.append(ledger)
         if not self.flush():
-            self._on_backlog()
+            self._request_flush()
 
     def flush(self) -> bool:
         """Send what the socket takes. True if nothing is left."""
@@ -73,6 +81,8 @@ class Writer:
         except OSError as error:
             if error.errno not in (errno.EAGAIN, errno.ENOBUFS, errno.ETOOMANYREFS):
                 raise
+        if not outbox:
+            self._flush_requested = False
         return not outbox
 
     def drain(self) -> None:
