@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 import mmap
 
 
@@ -20,7 +21,9 @@ class Allocator:
     def __init__(self, start: int, end: int) -> None:
         self._cold = _FreeRanges()
         self._warm = _FreeRanges()
-        self._stale: set[tuple[int, int]] = set()
+        # The warm ranges at the last `cool`, and the (start, end) of those taken since.
+        self._stale: dict[int, int] = {}
+        self._reused: set[tuple[int, int]] = set()
         self.used = 0
         if end > start:
             self._cold.add(start, end - start)
@@ -35,7 +38,8 @@ class Allocator:
         if offset is None:
             return None
         self.used += size
-        self._stale.clear()
+        if warm and self._stale:
+            self._reused.add((offset, offset + size))
         return offset, warm
 
     def free(self, offset: int, size: int) -> None:
@@ -49,13 +53,24 @@ class Allocator:
 
     def cool(self, everything: bool = False) -> list[tuple[int, int]]:
         """The (offset, size) ranges, unused since the last call, whose pages may now go."""
-        ranges = set(self._warm.sizes.items())
-        cooled = ranges if everything else ranges & self._stale
-        self._stale = ranges - cooled
+        cooled = sorted(self._warm.sizes.items()) if everything else self._idle_tails()
+        self._warm.cut(cooled)
         for offset, size in cooled:
-            self._warm.remove(offset)
             self._cold.add(offset, size)
-        return sorted(cooled)
+        self._stale, self._reused = dict(self._warm.sizes), set()
+        return cooled
+
+    def _idle_tails(self) -> list[tuple[int, int]]:
+        """Ranges are taken from the front, so what stays unused is the end of each."""
+        reused = sorted(self._reused)
+        reach = [0, *itertools.accumulate((end for _, end in reused), max)]
+        tails = []
+        for offset, size in sorted(self._stale.items()):
+            end = offset + size
+            start = max(offset, reach[bisect.bisect_left(reused, (end, 0))])
+            if start < end:
+                tails.append((start, end - start))
+        return tails
 
 
 class _FreeRanges:
@@ -79,6 +94,16 @@ class _FreeRanges:
         del self._start_by_end[offset + size]
         del self._by_size[bisect.bisect_left(self._by_size, (size, offset))]
         return size
+
+    def cut(self, parts: list[tuple[int, int]]) -> None:
+        """Remove these sorted (offset, size) parts, each of which lies inside one range."""
+        starts = sorted(self.sizes)
+        for offset, size in reversed(parts):
+            start = starts[bisect.bisect_right(starts, offset) - 1]
+            end = start + self.remove(start)
+            for left, right in (start, offset), (offset + size, end):
+                if left < right:
+                    self.add(left, right - left)
 
     def take(self, size: int) -> int | None:
         index = bisect.bisect_left(self._by_size, (size, 0))
