@@ -39,7 +39,8 @@ class Peer:
         self._reader = Reader(self._sock)
         self.writer = Writer(self._sock, lambda: client.steward.post(self._flush_later))
         self._routines: set[int] = set()
-        self._code: set[bytes] = set()
+        # Kept alive, because the worker may load it only for a later call with the same digest.
+        self._code: dict[bytes, Value] = {}
         self._open = True
         client.board.add(self)
 
@@ -68,7 +69,7 @@ class Peer:
         code = target.code
         if code is not None and code.digest not in self._code:
             self.writer.send(pack((calls.CODE, code.digest, payload_of(code.value))))
-            self._code.add(code.digest)
+            self._code[code.digest] = code.value
         self.writer.send(pack((calls.ROUTINE, target.key, target.routine)))
         self._routines.add(target.key)
 
@@ -164,5 +165,6 @@ class Peer:
     def abandon(self) -> None:
         self._open = False
         self.inflight.clear()
+        self._code.clear()
         self.on_replies = None
         self._sock.close()
