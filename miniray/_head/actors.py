@@ -141,7 +141,7 @@ class Actors:
         if actor and (message.no_restart or not actor.may_restart):
             self.end(actor, self._died(actor, "it was killed by `ray.kill`"))
         if actor and worker:
-            actor.serving = False
+            actor.worker, actor.serving = worker, False  # one still starting counts as a life
             self._scheduler.kill(worker)
             worker.after_exit.append(then)
         else:
