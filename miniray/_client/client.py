@@ -283,6 +283,7 @@ class Client:
         """In a forked child: let go of the sockets, whose end others must be able to see."""
         self._refuse(_FORKED)
         self.board.lock = type(self.board.lock)()
+        self.board.peers.clear()
         self.head.abandon()
         for peer in self._peers():
             peer.abandon()

@@ -18,15 +18,22 @@ Refs = Sequence[ObjectRef[Any]]
 def _block(client: Client, done: Callable[[], object], timeout: float | None) -> bool:
     board = client.board
     scope = current_scope()
-    if timeout == 0:
-        board.pump_now()
-        return bool(done())
-    if scope is None or (timeout is not None and timeout <= scope.patience):
+    if scope is None:
         return board.wait_until(done, timeout)
-    if board.wait_until(done, scope.patience):
-        return True
+    first = scope.patience if timeout is None or timeout > scope.patience else timeout
+    if first:
+        if board.wait_until(done, first):
+            return True
+    else:
+        board.pump_now()
+        if done():
+            return True
+        client.check_open()
+    # Even for no time at all: a task that polls would otherwise starve what it polls for.
     with scope.blocked():
-        return board.wait_until(done, None if timeout is None else timeout - scope.patience)
+        if timeout == first:
+            return False
+        return board.wait_until(done, None if timeout is None else timeout - first)
 
 
 def wait_for_one(ref: ObjectRef[Any], timeout: float | None) -> bool:
