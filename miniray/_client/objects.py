@@ -146,6 +146,7 @@ class Objects:
         borrowed = [ref for ref in refs if ref._call is None and ref._value is None]
         if not borrowed:
             return
+        self._client.check_open()
         with self._lock:
             wanted = {ref._id for ref in borrowed} - self._subscribed
             ready = self._head.ask(messages.Fetch(list(wanted))) if wanted else ()
@@ -174,11 +175,12 @@ class Objects:
         if not self._client.closed:
             self._dropped.append(id_)
             if not self._release_due:
-                self._release_due = True
                 self._client.steward.post(self._release_later)
 
     def _release_later(self) -> None:
-        self._client.steward.later(_RELEASE_DELAY_SECONDS, self._release_on_time)
+        if not self._release_due:
+            self._release_due = True
+            self._client.steward.later(_RELEASE_DELAY_SECONDS, self._release_on_time)
 
     def _release_on_time(self) -> None:
         self._release_due = False

@@ -67,7 +67,10 @@ class Switchboard:
                     me.bell.silence()
                     continue
                 if len(self.sleepers) > (me is not None):
-                    self.wake()
+                    # This thread's other waits too: a signal handler may have run inside one.
+                    for sleeper in self.sleepers[:]:
+                        if sleeper is not me:
+                            sleeper.bell.ring()
         except BaseException:
             self._on_interrupt()
             raise

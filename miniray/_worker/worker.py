@@ -130,8 +130,8 @@ class Worker:
         """A task worker first sees through the calls that it made, whose refs others may hold."""
         if self._scope.actor is None and self._client.unfinished_calls():
             self._client.steward.later(_RETIREMENT_CHECK_SECONDS, self._retire)
-        else:
-            self._post(_raise, SystemExit(0))
+        else:  # behind the jobs that tell the head of the results
+            self._client.steward.post(lambda: self._post(_raise, SystemExit(0)))
 
     # On the serving thread.
 
