@@ -1,0 +1,1 @@
+"""miniray's own guarantees, and the parts that give them."""
