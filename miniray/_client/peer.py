@@ -17,7 +17,7 @@ from miniray._io.reader import Reader
 from miniray._io.writer import Writer
 from miniray._wire import calls
 from miniray._wire.calls import CALL, RESULT
-from miniray._wire.framing import pack
+from miniray._wire.framing import pack, pack_plain
 from miniray._wire.payloads import Payload
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Peer:
         inputs = call.dependencies
         if inputs:
             inputs = [(slot, payload_of(ref._value)) for slot, ref in inputs]  # type: ignore[arg-type,misc]
-        return pack((CALL, call.id, target.key, ticket, call.arguments, inputs))
+        return pack_plain((CALL, call.id, target.key, ticket, call.arguments, inputs))
 
     def send(self, call: Call, ticket: int = 0) -> None:
         self.writer.send(self.frame(call, ticket))

@@ -9,10 +9,30 @@ import msgpack
 
 Frame = tuple[Any, ...]
 
-# One packer serves every thread: it holds the GIL and runs no Python code for these types.
-pack: Callable[[Frame], bytes] = msgpack.Packer(unicode_errors="surrogatepass").pack
-
 DECODING_ERRORS = (ValueError, TypeError, msgpack.UnpackException)
+
+_Pack = Callable[[Frame], bytes]
+
+
+def _new_packer() -> _Pack:
+    packer: _Pack = msgpack.Packer(unicode_errors="surrogatepass").pack
+    return packer
+
+
+# For frames of exact tuples, lists and scalars, which one packer can take from every thread.
+# Walking a named tuple may start the collector, whose finalizers let another frame in midway.
+pack_plain = _new_packer()
+_idle_packers: list[_Pack] = []
+
+
+def pack(frame: Frame) -> bytes:
+    try:
+        packer = _idle_packers.pop()
+    except IndexError:
+        packer = _new_packer()
+    data = packer(frame)
+    _idle_packers.append(packer)
+    return data
 
 
 class ProtocolError(Exception):

@@ -71,6 +71,14 @@ class Caller:
         except OSError:
             pass  # the caller has gone
 
+    def has_gone(self) -> bool:
+        try:
+            with self._sending:
+                self._sock.send(b"")
+        except OSError:
+            return True
+        return False
+
     def close(self) -> None:
         with contextlib.suppress(OSError):
             self._sock.shutdown(socket.SHUT_RDWR)

@@ -13,7 +13,7 @@ from typing import Any
 from miniray._client.scope import Scope
 from miniray._wire import calls, ids
 from miniray._wire.calls import RESULT
-from miniray._wire.framing import Frame, pack
+from miniray._wire.framing import Frame, pack, pack_plain
 from miniray._wire.payloads import failure_payload
 from miniray._worker import inputs, output, results
 from miniray._worker.builtins import BUILT_IN_METHODS
@@ -22,6 +22,7 @@ from miniray.exceptions import AsyncioActorExit, RayError, TaskCancelledError
 
 _NONE = pickle.dumps(None)
 _NO_KEYWORDS: dict[str, Any] = {}
+_CONSUMER_CHECK_SECONDS = 0.25
 
 
 class Executor:
@@ -48,7 +49,7 @@ class Executor:
                 value = function(*args, **kwargs)
                 del args, kwargs
                 if value is None and binding.plain:
-                    reply = pack((RESULT, call, _NONE, 0))
+                    reply = pack_plain((RESULT, call, _NONE, 0))
                 else:
                     reply = self._reply_for(caller, binding, call, value)
             finally:
@@ -119,7 +120,7 @@ class Executor:
         elif not binding.plain:
             return results.shaped_reply(client, caller.client, call, binding.routine, value)
         else:
-            return pack((RESULT, call, *results.deliverable(client, caller.client, value)))
+            return pack_plain((RESULT, call, *results.deliverable(client, caller.client, value)))
         return pack((RESULT, call, _NONE, 0))
 
     def _stream(self, caller: Caller, binding: Binding, call: int, items: Iterator[Any]) -> None:
@@ -128,7 +129,7 @@ class Executor:
             self._yield(caller, call, index, item)
             del item
             self.interruptible = call
-            self._await_consumer(call, index, binding.routine.backpressure)
+            self._await_consumer(caller, call, index, binding.routine.backpressure)
             self._check_cancelled(call)
 
     async def _stream_async(self, caller: Caller, binding: Binding, call: int, items: Any) -> Any:
@@ -139,7 +140,7 @@ class Executor:
         async for item in items:
             self._yield(caller, call, index, item)
             if limit > 0:
-                await asyncio.to_thread(self._await_consumer, call, index, limit)
+                await asyncio.to_thread(self._await_consumer, caller, call, index, limit)
             self._check_cancelled(call)
             index += 1
         return None
@@ -148,12 +149,13 @@ class Executor:
         result = results.deliverable(self._client, caller.client, item)
         caller.reply(pack((calls.YIELDED, call, result, index)))
 
-    def _await_consumer(self, call: int, index: int, limit: int) -> None:
+    def _await_consumer(self, caller: Caller, call: int, index: int, limit: int) -> None:
+        """A stream whose consumer has died is cancelled."""
         if limit > 0:
             with self._progress:
-                self._progress.wait_for(
-                    lambda: index + 1 - self._consumed[call] < limit or call in self._cancelled
-                )
+                while index + 1 - self._consumed[call] >= limit and call not in self._cancelled:
+                    if not self._progress.wait(_CONSUMER_CHECK_SECONDS) and caller.has_gone():
+                        self._cancelled.add(call)
 
     def note_progress(self, call: int, consumed: int) -> None:
         with self._progress:
