@@ -35,6 +35,7 @@ class Switchboard:
         self.vetted: list[Any] = []  # refs that `wait` has checked; the steward soon drops them
         self.fault: Callable[[], Exception] | None = None
         self._on_interrupt = on_interrupt
+        self._torn = False  # a `pump` was cut short, and `recover` has not run since
         self._spare = [_Sleeper()]
         self._prompt = Poller(())
         self._prompt_version = 0
@@ -72,12 +73,15 @@ class Switchboard:
                         if sleeper is not me:
                             sleeper.bell.ring()
         except BaseException:
+            self._torn = True  # first, because a second interrupt can land in any call
             self._on_interrupt()
             raise
 
     def pump_now(self) -> None:
         with self.lock:
             self.active = True
+            if self._torn:
+                self._on_interrupt()
             if self._prompt_version != self.version:
                 self._prompt = Poller(self.peers)
                 self._prompt_version = self.version
@@ -88,6 +92,7 @@ class Switchboard:
         for peer in list(self.peers.values()):
             peer.collect()
         self.wake()
+        self._torn = False
 
     def wait_until(self, done: Callable[[], object], seconds: float | None) -> bool:
         self.active = True
@@ -99,6 +104,8 @@ class Switchboard:
         deadline = None if seconds is None else time.monotonic() + seconds
         try:
             self.sleepers.append(me)
+            if self._torn:
+                self._on_interrupt()
             while not done():
                 if self.fault is not None:
                     raise self.fault()
