@@ -34,7 +34,7 @@ def nodes() -> list[dict[str, Any]]:
         "NodeManagerHostname": socket.gethostname(),
         "NodeName": _session.NODE_ADDRESS,
         "Resources": cluster_resources(),
-        "Labels": {},
+        "Labels": dict(_session.scope().client.settings.labels),
     }
     return [node]
 

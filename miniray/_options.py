@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import cloudpickle
-
-from miniray import _runtime_env
+from miniray import _pickling, _runtime_env
 from miniray._wire import calls
 from miniray._wire.messages import RESOURCE_UNIT
 
@@ -201,7 +199,7 @@ def routine_of(
         code=b"",
         method="",
         returns=returns_of(options, is_generator),
-        retry_on=retry_on if isinstance(retry_on, bool) else cloudpickle.dumps(tuple(retry_on)),
+        retry_on=retry_on if isinstance(retry_on, bool) else _pickling.dumps(tuple(retry_on)),
         max_calls=0,
         concurrency_group=options.get("concurrency_group"),
         backpressure=options.get("_generator_backpressure_num_objects") or 0,

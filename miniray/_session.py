@@ -4,33 +4,62 @@ from __future__ import annotations
 
 import atexit
 import os
-import sys
+import platform
 import threading
-import uuid
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, Protocol
 
-from miniray import _machine, _options, _runtime_env
-from miniray._client.scope import Scope, current_scope, process
+from miniray import _settings
+from miniray._client.client import Client
+from miniray._client.scope import Scope, current_scope, process, thread_scope
 from miniray._driver import Driver
-from miniray._store import arena
-from miniray._wire import messages
-from miniray._wire.ids import DRIVER
+from miniray._settings import NODE_ADDRESS
+from miniray._wire import ids
 
-NODE_ADDRESS = "127.0.0.1"
-_STORE_SHARE_OF_MEMORY = 0.3
+RAY_VERSION = "2.61.0"
+
+
+class _Runtime(Protocol):
+    client: Client
+
+    def close(self) -> None: ...
+
 
 _lock = threading.RLock()
-_driver: Driver | None = None
+_driver: _Runtime | None = None
 
 
-class BaseContext:
+class BaseContext(Mapping[str, Any]):
     """What `init` returns. As a context manager it shuts the runtime down."""
+
+    dashboard_url = None
+    ray_version = RAY_VERSION
+
+    def __init__(self, client: Client) -> None:
+        self.python_version = platform.python_version()
+        self.address_info = {
+            "address": "local",
+            "node_ip_address": NODE_ADDRESS,
+            "node_id": ids.node_binary(client.settings.session).hex(),
+            "webui_url": None,
+        }
+
+    def __getitem__(self, key: str) -> Any:
+        return self.address_info[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.address_info)
+
+    def __len__(self) -> int:
+        return len(self.address_info)
 
     def __enter__(self) -> BaseContext:
         return self
 
     def __exit__(self, *_: object) -> None:
+        shutdown()
+
+    def disconnect(self) -> None:
         shutdown()
 
 
@@ -40,71 +69,61 @@ def init(
     num_cpus: float | None = None,
     num_gpus: int | None = None,
     resources: Mapping[str, float] | None = None,
+    labels: Mapping[str, str] | None = None,
     object_store_memory: float | None = None,
+    object_spilling_directory: str | None = None,
+    local_mode: bool = False,
     ignore_reinit_error: bool = False,
-    include_dashboard: bool | None = None,
+    job_config: object = None,
     log_to_driver: bool | None = None,
     namespace: str | None = None,
     runtime_env: Mapping[str, Any] | None = None,
+    _memory: float | None = None,
+    _temp_dir: str | None = None,
+    **unused: Any,
 ) -> BaseContext:
-    """Start a runtime on this machine."""
+    """Start a runtime on this machine.
+
+    Ray's other options are accepted if they have no meaning here, and otherwise refused by name.
+    With `local_mode`, or MINIRAY_LOCAL=1, tasks and actors run on threads of this process.
+    """
     global _driver
+    _settings.check_unused(unused)
     with _lock:
-        if is_initialized():
+        if running := current_scope():
             if ignore_reinit_error:
-                return BaseContext()
+                return BaseContext(running.client)
             raise RuntimeError(
                 "Maybe you called ray.init twice by accident? This error can be suppressed by"
                 " passing in 'ignore_reinit_error=True' or by calling 'ray.shutdown()' first."
             )
-        if address not in (None, "local"):
-            raise ValueError(f"miniray runs on one machine. Use real Ray to reach {address!r}.")
-        totals = _resource_totals(num_cpus, num_gpus, resources, object_store_memory)
-        environment = _runtime_env.merge(_runtime_env.EMPTY, _runtime_env.validate(runtime_env))
-        portable = sys.platform != "linux" or os.environ.get("MINIRAY_PORTABLE") == "1"
-        settings = messages.Settings(
-            session=os.urandom(20),
-            namespace=namespace or str(uuid.uuid4()),
-            resources=totals,
-            gpu_names=_machine.visible_gpus() or [str(i) for i in range(int(totals.get("GPU", 0)))],
-            gpus_named=_machine.visible_gpus() is not None,
-            runtime_env=environment,
-            log_to_driver=log_to_driver is not False,
-            portable=portable,
-            arena_fds=arena.create_files(int(totals["object_store_memory"]), None, portable),
+        _settings.check_address(address)
+        start: Any = Driver
+        if local_mode or os.environ.get("MINIRAY_LOCAL") == "1":
+            from miniray._local import LocalDriver as start
+        settings = _settings.make(
+            _settings.resource_totals(num_cpus, num_gpus, resources, object_store_memory, _memory),
+            labels,
+            job_config,
+            namespace,
+            runtime_env,
+            log_to_driver,
+            object_spilling_directory or _temp_dir,
         )
-        _driver = Driver(settings)
-        process.scope = Scope(_driver.client, DRIVER, environment)
+        _driver = driver = start(settings)
+        process.scope = Scope(driver.client, ids.DRIVER, settings.runtime_env)
         atexit.register(shutdown)
-    return BaseContext()
-
-
-def _resource_totals(
-    num_cpus: float | None,
-    num_gpus: int | None,
-    custom: Mapping[str, float] | None,
-    store: float | None,
-) -> dict[str, float]:
-    memory = _machine.available_memory()
-    store = int(memory * _STORE_SHARE_OF_MEMORY if store is None else store)
-    totals = {
-        "CPU": _machine.cpu_count() if num_cpus is None else num_cpus,
-        "GPU": _machine.gpu_count() if num_gpus is None else num_gpus,
-        "memory": max(memory - store, 0),
-        "object_store_memory": store,
-        f"node:{NODE_ADDRESS}": 1,
-        "node:__internal_head__": 1,
-        **(custom or {}),
-    }
-    for name, amount in totals.items():
-        if problem := _options.quantity_problem(name, amount):
-            raise ValueError(problem)
-    return {name: float(amount) for name, amount in totals.items() if amount}
+        return BaseContext(driver.client)
 
 
 def shutdown(_exiting_interpreter: bool = False, *, wait_for_processes: bool = False) -> None:
-    """End the runtime and all its processes. Arrays that were fetched stay readable."""
+    """End the runtime, and always wait for its processes. Arrays that were fetched stay readable.
+
+    In a task or an actor it does nothing.
+    """
     global _driver
+    if thread_scope.get():
+        return
     with _lock:
         driver, _driver = _driver, None
         if driver is not None:

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import inspect
-import pickle
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-import cloudpickle
-
-from miniray import _options, _placing, _session, _signature
+from miniray import _options, _pickling, _placing, _session, _signature
 from miniray._client import code
 from miniray._client.call import capture
 from miniray._client.client import Client
@@ -146,12 +143,13 @@ class ActorClass:
             if found := client.objects.find_actor(messages.FindActor(name, namespace)):
                 return ActorHandle(*found)
         _signature.check(definition.methods["__init__"].parameters, len(args), tuple(kwargs))
-        interface = cloudpickle.dumps(self._interface(), pickle.HIGHEST_PROTOCOL)
+        interface = _pickling.dumps(self._interface())
         asks_for_resources = any(options.get(each) is not None for each in _RESOURCE_OPTIONS)
         shape = _placing.shape_of(scope, options, default_cpus=1 if asks_for_resources else 0)
         exported = definition.code_for(client)
         arguments, keeps, dependencies = capture(client, args, kwargs)
         client.objects.publish(ref for _, ref in dependencies)
+        default_lifetime = "detached" if client.settings.detached_by_default else None
         hold = client.objects.hold(client.next_id())
         creation = messages.CreateActor(
             actor=hold.id,
@@ -160,7 +158,7 @@ class ActorClass:
             shape=shape,
             name=name,
             namespace=namespace,
-            detached=options.get("lifetime") == "detached",
+            detached=value_or(options, "lifetime", default_lifetime) == "detached",
             max_restarts=value_or(options, "max_restarts", 0),
             interface=interface,
             code=payload_of(exported.value),

@@ -7,7 +7,7 @@ import os
 import pickle
 from typing import Any
 
-import cloudpickle
+from miniray import _pickling
 
 
 class RayError(Exception):
@@ -80,7 +80,7 @@ class RayTaskError(RayError):
     def __reduce__(self) -> tuple[Any, ...]:
         # The cause is pickled apart, so that its failure on either side spares the traceback.
         try:
-            cause = cloudpickle.dumps(self.cause)
+            cause = _pickling.dumps(self.cause)
         except Exception as problem:
             kind = type(self.cause)
             cause = pickle.dumps(
@@ -209,6 +209,10 @@ class OwnerDiedError(ObjectLostError):
 
 class GetTimeoutError(RayError, TimeoutError):
     """`get` ran out of time. The work goes on."""
+
+
+class DeadlockError(RayError):
+    """A `get` without a timeout is certain never to return. Ray would wait for ever."""
 
 
 class ObjectStoreFullError(RayError):

@@ -69,6 +69,9 @@ class Channel:
         self.queue.appendleft(call)
         self._send_queued()
 
+    def blocker_of(self, call: Call) -> int:
+        return self.actor
+
     def withdraw(self, call: Call) -> bool:
         self._client.steward.post(self._send_queued)
         return call.peer is None

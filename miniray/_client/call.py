@@ -29,6 +29,9 @@ class Route(Protocol):
 
     def retry(self, call: Call) -> None: ...
 
+    def blocker_of(self, call: Call) -> int:
+        """What the call cannot do without, as `messages.Waiting` names it."""
+
     def withdraw(self, call: Call) -> bool:
         """Take the call back, if it has not reached a worker's hands."""
 

@@ -266,9 +266,12 @@ class Client:
         self.on_head_lost()
         self.fail_everything(f"miniray's background thread failed: {error!r}")
 
-    def close(self) -> None:
+    def hang_up(self) -> None:
         self.fail_everything(SHUT_DOWN)
         self.head.hang_up()
+
+    def close(self) -> None:
+        self.hang_up()
         self.steward.stop()
         self.callbacks.close()
         with self.board.lock:

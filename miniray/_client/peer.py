@@ -81,6 +81,9 @@ class Peer:
         if reader.ended:
             self._client.board.remove(self)  # the head will say what became of the worker
 
+    def has_more(self) -> bool:
+        return self._reader.has_more()
+
     def _store(self, inbox: list[Any]) -> None:
         inflight = self.inflight
         count = len(inbox)

@@ -38,6 +38,7 @@ class Scope:
         self.actor: messages.CreateActor | None = None
         self.restarted = False
         self.running: Running | None = None
+        self.serving_thread = 0
         self.cancelled: set[int] = set()
         self.patience = _PATIENCE_SECONDS
         self._lends_cpus = False

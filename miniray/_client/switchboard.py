@@ -87,6 +87,13 @@ class Switchboard:
                 self._prompt_version = self.version
             self.pump(self._prompt.poll(0))
 
+    def pump_all(self) -> None:
+        """Store every reply that has been written so far."""
+        with self.lock:
+            for peer in list(self.peers.values()):
+                while peer.fd in self.peers and peer.has_more():
+                    self.pump([(peer.fd, 0)])
+
     def recover(self) -> None:
         """Finish what an interrupted `pump` left."""
         for peer in list(self.peers.values()):

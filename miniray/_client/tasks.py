@@ -38,7 +38,7 @@ class TaskQueue:
 
     def __init__(self, client: Client, key: int, shape: messages.Shape, requester: int) -> None:
         self._client = client
-        self._key = key
+        self.key = key
         self.shape = shape
         self._requester = requester
         self.pending: collections.deque[Call] = collections.deque()
@@ -70,6 +70,9 @@ class TaskQueue:
     def retry(self, call: Call) -> None:
         self.pending.appendleft(call)
         self._nudge()
+
+    def blocker_of(self, call: Call) -> int:
+        return call.id if call.peer else ~self.key
 
     def withdraw(self, call: Call) -> bool:
         if isinstance(call.peer, TaskPeer):
@@ -107,7 +110,7 @@ class TaskQueue:
         if not self.requested and (waiting := next(self._waiting(), None)):
             self.requested = True
             label = waiting.target.routine.function_name
-            request = messages.RequestLease(self._key, self.shape, self._requester, label)
+            request = messages.RequestLease(self.key, self.shape, self._requester, label)
             self._client.head.tell(request)
         self._tick_later()
 
@@ -179,7 +182,7 @@ class TaskQueue:
 
     def _withdraw_request(self) -> None:
         self.requested = False
-        self._client.head.tell(messages.WithdrawRequest(self._key))
+        self._client.head.tell(messages.WithdrawRequest(self.key))
 
     def return_idle(self) -> None:
         if not next(self._waiting(), None):

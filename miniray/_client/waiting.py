@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from miniray._client import deadlock
 from miniray._client.refs import ObjectRef
 from miniray._client.scope import current_scope
 from miniray._client.values import Failure
@@ -15,7 +16,10 @@ if TYPE_CHECKING:
 Refs = Sequence[ObjectRef[Any]]
 
 
-def _block(client: Client, done: Callable[[], object], timeout: float | None) -> bool:
+def _block(
+    client: Client, done: Callable[[], object], timeout: float | None, needed: Refs = ()
+) -> bool:
+    """`needed`: the wait ends only when all of these are ready, or one has failed."""
     board = client.board
     scope = current_scope()
     if scope is None:
@@ -33,13 +37,16 @@ def _block(client: Client, done: Callable[[], object], timeout: float | None) ->
     with scope.blocked():
         if timeout == first:
             return False
+        if timeout is None and needed and scope.client is client:
+            deadlock.wait_unless_stuck(scope, done, needed)
+            return True
         return board.wait_until(done, None if timeout is None else timeout - first)
 
 
 def wait_for_one(ref: ObjectRef[Any], timeout: float | None) -> bool:
     if ref._call is None:
         ref._client.objects.request((ref,))
-    return _block(ref._client, lambda: ref._value is not None, timeout)
+    return _block(ref._client, lambda: ref._value is not None, timeout, (ref,))
 
 
 def wait_for_all(client: Client, refs: Refs, timeout: float | None) -> bool:
@@ -61,7 +68,7 @@ def wait_for_all(client: Client, refs: Refs, timeout: float | None) -> bool:
                 pending.clear()
         return not pending
 
-    return done() or _block(client, done, timeout)
+    return done() or _block(client, done, timeout, pending)
 
 
 def wait_for_some(client: Client, refs: Refs, count: int, timeout: float | None) -> list[int]:

@@ -29,6 +29,8 @@ class Effects(Protocol):
 
     def call_later(self, seconds: float, action: Callable[[], None]) -> None: ...
 
+    def warn(self, text: str) -> None: ...
+
     def reserve_disk(self, offset: int, size: int) -> None:
         """Raises OSError if the disk has no room."""
 

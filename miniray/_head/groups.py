@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import collections
+
 from miniray._head.resources import Claim, Pool
-from miniray._wire.messages import CreateGroup, Shape
+from miniray._wire.messages import CreateGroup, Demand, Shape
 
 
 class Group:
@@ -12,6 +14,13 @@ class Group:
         self.state = "PENDING"
         self.claims: list[Claim] = []
         self.bundles: list[Pool] = []
+
+    @property
+    def total_demand(self) -> Demand:
+        total = collections.Counter[str]()
+        for bundle in self.creation.bundles:
+            total.update(dict(bundle))
+        return tuple(total.items())
 
     @property
     def needs_more_nodes(self) -> bool:

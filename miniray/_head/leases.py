@@ -128,9 +128,7 @@ class Leases:
                 if pool.could_ever_fit(request.shape.demand):
                     yield wisher, pool, request.shape.demand
         for group in scheduler.groups.pending:
-            names = {name for bundle in group.creation.bundles for name, _ in bundle}
-            bundles = [dict(bundle) for bundle in group.creation.bundles]
-            demand = tuple((name, sum(each.get(name, 0) for each in bundles)) for name in names)
+            demand = group.total_demand
             if scheduler.machine.could_ever_fit(demand) and not group.needs_more_nodes:
                 yield None, scheduler.machine, demand
 

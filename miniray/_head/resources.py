@@ -59,6 +59,9 @@ class Claim:
             cpus = [item for item in self.demand if item[0] == "CPU"]
             self.pool.adjust(cpus, {}, 1 if lending else -1)
 
+    def holding(self, name: str) -> int:
+        return 0 if name == "CPU" and self.lending else dict(self.demand).get(name, 0)
+
     def release(self) -> None:
         self.lend_cpus(False)
         self.pool.adjust(self.demand, self.devices, 1)

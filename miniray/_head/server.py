@@ -6,6 +6,7 @@ import asyncio
 import functools
 import os
 import socket
+import sys
 import traceback
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -121,6 +122,9 @@ class Server:
 
     def call_later(self, seconds: float, action: Callable[[], None]) -> None:
         self._loop.call_later(seconds, action)
+
+    def warn(self, text: str) -> None:
+        print(f"miniray warning: {text}", file=sys.stderr, flush=True)
 
     def reserve_disk(self, offset: int, size: int) -> None:
         self._arena.reserve(offset, size)

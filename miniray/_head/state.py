@@ -12,6 +12,7 @@ from miniray._head.directory import Directory
 from miniray._head.effects import Effects
 from miniray._head.leases import Leases
 from miniray._head.scheduler import Scheduler
+from miniray._head.stalls import Stalls
 from miniray._wire import messages
 from miniray._wire.framing import Frame
 from miniray._wire.ids import DRIVER, maker_of
@@ -32,6 +33,7 @@ class Head:
         self.scheduler = Scheduler(effects, settings.resources, self._has_dependants)
         self.leases = Leases(effects, self.scheduler)
         self.actors = Actors(effects, self.scheduler, directory, settings.session)
+        self.stalls = Stalls(effects, self.scheduler)
         # These cannot change what is schedulable, so they skip the scheduler's pass.
         self._passive: dict[type, Handler] = {
             messages.Allocate: self._allocate,
@@ -47,6 +49,8 @@ class Head:
             messages.CancelObject: lambda _, m: effects.send(maker_of(m.id), m),
             messages.Interrupt: self._interrupt,
             messages.Consumed: self._relay,
+            messages.Waiting: self.stalls.waiting,
+            messages.DoneWaiting: self.stalls.done_waiting,
         }
         self._active: dict[type, Handler] = {
             messages.Publish: lambda client, m: directory.publish(client, m.objects),
@@ -84,6 +88,7 @@ class Head:
         if isinstance(request, Actor):
             self.actors.worker_exited(request, reason)
         self.actors.drop_creator(id_)
+        self.stalls.drop_worker(id_)
         for group in self.scheduler.groups.made_by(id_):
             self._remove_group(group)
         if worker.client != DRIVER:
@@ -99,6 +104,7 @@ class Head:
         self.scheduler.schedule()
         self.scheduler.retire_spent()
         self.leases.recall_contested()
+        self.stalls.watch()
 
     def _has_dependants(self, worker: int) -> bool:
         return worker in self.actors.children or bool(self.scheduler.groups.made_by(worker))

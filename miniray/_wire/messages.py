@@ -23,9 +23,11 @@ class Settings(NamedTuple):
     session: bytes
     namespace: str
     resources: dict[str, float]
+    labels: dict[str, str]
     gpu_names: Sequence[str]
     gpus_named: bool  # by the driver's CUDA_VISIBLE_DEVICES
     runtime_env: str  # JSON
+    detached_by_default: bool
     arena_fds: Sequence[int]
     log_to_driver: bool
     portable: bool
@@ -246,6 +248,27 @@ class Consumed(NamedTuple):
     worker: int
     call: int
     taken: int
+
+
+# Deadlocks.
+
+
+class Waiting(NamedTuple):
+    """-> why the wait numbered `wait` can never end, or None.
+
+    `holds_up` is the sync actor or the task whose only thread waits, or 0. `needs` has, for each
+    pending ref, what it cannot do without: actors, running tasks, and as `~key`, task queues.
+    """
+
+    worker: int
+    wait: int
+    holds_up: int
+    label: str
+    needs: Sequence[Sequence[int]]
+
+
+class DoneWaiting(NamedTuple):
+    holds_up: int
 
 
 # Resources.

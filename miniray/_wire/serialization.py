@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import marshal
 import pickle
 import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import cloudpickle
-
+from miniray._pickling import RuntimePickler
 from miniray._wire.payloads import ALIGNMENT, INLINE_LIMIT
 
 Buffer = bytes | bytearray | memoryview
@@ -51,7 +49,7 @@ def _is_plain_array(value: Any) -> bool:
     return bool(dtype.isbuiltin == 1 and dtype.kind in "biufc" and value.flags.c_contiguous)
 
 
-class _Pickler(cloudpickle.Pickler):
+class _Pickler(RuntimePickler):
     def __init__(self) -> None:
         self.parts: list[Buffer] = []
         self.buffers: list[pickle.PickleBuffer] = []
@@ -66,9 +64,6 @@ class _Pickler(cloudpickle.Pickler):
             return custom_reducers[kind](value)
         if kind.__name__ == "ndarray" and kind.__module__ == "numpy" and _is_plain_array(value):
             return _restore_array, (pickle.PickleBuffer(value), value.dtype.char, value.shape)
-        if kind is types.CodeType:
-            # cloudpickle drops the file name, which tracebacks, debuggers and coverage need.
-            return marshal.loads, (marshal.dumps(value),)
         if value is _restore_array:
             return NotImplemented
         if issubclass(kind, Tracked):

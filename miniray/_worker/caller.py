@@ -79,9 +79,12 @@ class Caller:
             return True
         return False
 
-    def close(self) -> None:
+    def hang_up(self) -> None:
         with contextlib.suppress(OSError):
             self._sock.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self.hang_up()
         with self._sending:
             self.abandon()
 

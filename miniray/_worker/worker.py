@@ -6,6 +6,7 @@ import collections
 import contextlib
 import functools
 import select
+import threading
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -46,6 +47,7 @@ class Worker:
 
     def serve(self) -> int:
         """Returns the exit code."""
+        self._scope.serving_thread = threading.get_ident()
         try:
             while True:
                 for fd, _ in self._poller.wait(None):
@@ -68,9 +70,11 @@ class Worker:
                 continue
             binding = caller.bindings[frame[2]]
             routine = binding.routine
+            if self._spent:
+                continue
             if self._lanes:
                 self._lanes[routine.concurrency_group].submit((caller, binding, frame))
-            elif not frame[3] or (not self._spent and caller.draw(frame[3])):
+            elif not frame[3] or caller.draw(frame[3]):
                 scope.running = frame[1], routine
                 run(caller, binding, frame)
                 if routine.max_calls:
@@ -121,10 +125,23 @@ class Worker:
         if message.recursive:
             self._client.cancel_children(message.call)
 
-    def raise_if_cancelled(self) -> None:
-        if self._executor.interruptible in self._scope.cancelled:
+    def claim_interrupt(self) -> bool:
+        """Whether the serving thread is in a cancelled task's own code. True once per task."""
+        due = self._executor.interruptible in self._scope.cancelled
+        if due:
             self._executor.interruptible = 0
+        return due
+
+    def raise_if_cancelled(self) -> None:
+        if self.claim_interrupt():
             raise KeyboardInterrupt
+
+    def cut_off(self) -> None:
+        """From any thread: start no more calls, send no more replies, and end when possible."""
+        self._spent = True
+        for caller in list(self._callers.values()):
+            caller.hang_up()
+        self._post(_raise, SystemExit(1))
 
     def _retire(self) -> None:
         """A task worker first sees through the calls that it made, whose refs others may hold."""

@@ -1,0 +1,194 @@
+"""Local mode: the same head, protocol and workers, on threads of the driver's process.
+
+The workers share the driver's client, so a ref or a handle means the same on every thread.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import ctypes
+import json
+import os
+import socket
+import sys
+import threading
+import time
+import traceback
+from typing import Any, TextIO
+
+import uvloop
+
+from miniray import _runtime_env
+from miniray._client.client import Client
+from miniray._client.head_link import HeadLink
+from miniray._client.scope import Scope, thread_scope
+from miniray._head.effects import Environment
+from miniray._head.server import Server
+from miniray._pickling import definitions
+from miniray._store.arena import Arena
+from miniray._wire import messages
+from miniray._wire.ids import DRIVER
+from miniray._worker.worker import Worker
+from miniray.exceptions import RuntimeEnvSetupError
+
+_EXIT_SECONDS = 0.2
+_SHARED_ENVIRONMENT = (
+    "In local mode every task and actor shares the driver's environment, so only `init` can be"
+    " given a runtime_env."
+)
+
+
+class Threads:
+    """The placement. Its methods run on the head's thread."""
+
+    def __init__(self, server: Server, client: Client) -> None:
+        self._server = server
+        self._client = client
+        self._loop = asyncio.get_running_loop()
+        self._workers: dict[int, Worker] = {}
+        self.threads: dict[int, threading.Thread] = {}
+
+    def start(self, worker: int, environment: Environment, label: str) -> int:
+        scope = Scope(self._client, worker, environment.runtime_env)
+        self._workers[worker] = Worker(scope, lambda: self._interrupt(worker))
+        self.threads[worker] = threading.Thread(
+            target=self._serve,
+            args=(scope, self._workers[worker]),
+            name=f"miniray-{label}",
+            daemon=True,
+        )
+        self.threads[worker].start()
+        return DRIVER
+
+    def _serve(self, scope: Scope, worker: Worker) -> None:
+        thread_scope.set(scope)
+        plain = scope.heritage.runtime_env == self._client.settings.runtime_env
+        ready = messages.WorkerReady(scope.worker, None if plain else _SHARED_ENVIRONMENT)
+        reason = "its thread failed"
+        try:
+            self._client.head.tell(ready)
+            reason = f"its thread exited with code {worker.serve()}"
+        except BaseException:
+            if not self._client.closed:
+                traceback.print_exc()
+        finally:
+            worker.close()
+            self.threads.pop(scope.worker, None)
+            with contextlib.suppress(RuntimeError):  # the head has stopped
+                self._loop.call_soon_threadsafe(self._exited, scope.worker, reason)
+
+    def _interrupt(self, id_: int) -> None:
+        """It lands at the thread's next bytecode, so not inside a sleep or a C call."""
+        worker, thread = self._workers.get(id_), self.threads.get(id_)
+        if worker and thread and thread.ident and worker.claim_interrupt():
+            raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
+            raise_in(ctypes.c_ulong(thread.ident), ctypes.py_object(KeyboardInterrupt))
+            self._client.board.wake()
+
+    def kill(self, worker: int) -> None:
+        """A thread cannot be killed. It is cut off, and ends when its running call does."""
+        if worker in self._workers:
+            self._workers[worker].cut_off()
+            self._loop.call_soon(self._exited, worker, "it was killed")
+
+    def _exited(self, worker: int, reason: str) -> None:
+        if self._workers.pop(worker, None):
+            self._server.worker_exited(worker, reason)
+
+    def note_imports(self, message: messages.Imported) -> None:
+        """Every thread already has them."""
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.popitem()[1].cut_off()
+
+
+class _DriverOnly:
+    """A stream that drops what workers write, for `log_to_driver=False`."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self.stream = stream
+
+    def write(self, text: str) -> int:
+        return len(text) if thread_scope.get() else self.stream.write(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.stream, name)
+
+
+class LocalDriver:
+    def __init__(self, settings: messages.Settings) -> None:
+        """Takes over the arena's descriptors."""
+        self._undo = contextlib.ExitStack()
+        self._placement: Threads | None = None
+        link, far_link = socket.socketpair()
+        answers, far_answers = socket.socketpair()
+        self.client = Client(DRIVER, settings, HeadLink(link, answers), Arena(settings.arena_fds))
+        self._head = threading.Thread(
+            target=self._run_head, args=(far_link, far_answers), name="miniray-head", daemon=True
+        )
+        self._head.start()
+        try:
+            definitions.by_id = {}
+            self.client.steward.start()
+            self._enter_environment(settings)
+        except BaseException:
+            self.close()
+            raise
+
+    def _run_head(self, link: socket.socket, answers: socket.socket) -> None:
+        def place(server: Server) -> Threads:
+            self._placement = Threads(server, self.client)
+            return self._placement
+
+        async def serve() -> None:
+            await Server(self.client.settings, self.client.arena, place).serve(link, answers)
+
+        with link, answers, contextlib.closing(uvloop.new_event_loop()) as loop:
+            loop.run_until_complete(serve())
+
+    def _enter_environment(self, settings: messages.Settings) -> None:
+        """The job's `runtime_env` applies to this whole process until shutdown."""
+        environment = json.loads(settings.runtime_env)
+        for name, value in environment.get("env_vars", {}).items():
+            self._undo.callback(_restore_variable, name, os.environ.get(name))
+            os.environ[name] = value
+        if "working_dir" in environment:
+            self._undo.callback(os.chdir, os.getcwd())
+        length = len(sys.path)
+        problem = _runtime_env.apply(settings.runtime_env)
+        for path in sys.path[: len(sys.path) - length]:
+            self._undo.callback(_forget_path, path)
+        if problem:
+            raise RuntimeEnvSetupError(problem)
+        for name in () if settings.log_to_driver else ("stdout", "stderr"):
+            setattr(sys, name, _DriverOnly(getattr(sys, name)))
+            self._undo.callback(_unwrap_stream, name)
+
+    def close(self) -> None:
+        self.client.hang_up()
+        self._head.join()
+        self.client.close()
+        deadline = time.monotonic() + _EXIT_SECONDS
+        for thread in list(self._placement.threads.values() if self._placement else ()):
+            thread.join(max(0.0, deadline - time.monotonic()))
+        definitions.by_id = None
+        self._undo.close()
+
+
+def _restore_variable(name: str, value: str | None) -> None:
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value
+
+
+def _forget_path(path: str) -> None:
+    if path in sys.path:
+        sys.path.remove(path)
+
+
+def _unwrap_stream(name: str) -> None:
+    if isinstance(stream := getattr(sys, name), _DriverOnly):
+        setattr(sys, name, stream.stream)

@@ -1,0 +1,120 @@
+"""From `init`'s options to what is fixed for the life of a runtime."""
+
+from __future__ import annotations
+
+import os
+import sys
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from miniray import _machine, _options, _runtime_env
+from miniray._store import arena
+from miniray._wire.messages import Settings
+
+NODE_ADDRESS = "127.0.0.1"
+_STORE_SHARE_OF_MEMORY = 0.3
+
+# They set up parts of Ray that are not here: the dashboard, Redis, its own logs and internals.
+WITHOUT_MEANING = frozenset({
+    "include_dashboard", "dashboard_host", "dashboard_port", "proxy_server_url",
+    "configure_logging", "logging_level", "logging_format", "_driver_object_store_memory",
+    "_enable_object_reconstruction", "_metrics_export_port", "_node_ip_address", "_node_name",
+    "_plasma_directory", "_redis_password", "_redis_username", "_skip_env_hook", "_system_config",
+})  # fmt: skip
+NEEDS_RAY = frozenset({
+    "cgroup_path", "enable_resource_isolation", "logging_config", "system_reserved_cpu",
+    "system_reserved_memory", "_tracing_startup_hook",
+})  # fmt: skip
+
+
+def check_unused(options: Mapping[str, Any]) -> None:
+    if unknown := [name for name in options if name not in WITHOUT_MEANING | NEEDS_RAY]:
+        raise RuntimeError(f"Unknown keyword argument(s): {', '.join(unknown)}")
+    for name, value in options.items():
+        if name in NEEDS_RAY and value:
+            raise ValueError(f"miniray cannot honour init({name}=...). Use real Ray for it.")
+
+
+def check_address(address: str | None) -> None:
+    origin = "address"
+    if not address:
+        origin, address = "RAY_ADDRESS", os.environ.get("RAY_ADDRESS")
+    if address and address != "local":
+        # The class that Ray raises when it finds no cluster, which programs fall back on.
+        raise ConnectionError(
+            f"miniray runs on one machine and cannot join a cluster ({origin}={address!r})."
+            ' Use real Ray for that, or address="local".'
+        )
+
+
+def resource_totals(
+    num_cpus: float | None,
+    num_gpus: int | None,
+    custom: Mapping[str, float] | None,
+    store: float | None,
+    memory: float | None,
+) -> dict[str, float]:
+    if reserved := {"CPU", "GPU", "memory", "object_store_memory"}.intersection(custom or {}):
+        raise ValueError(f"{min(reserved)!r} has an option of its own, and cannot be in resources.")
+    available = _machine.available_memory()
+    store = int(available * _STORE_SHARE_OF_MEMORY if store is None else store)
+    totals = {
+        "CPU": _machine.cpu_count() if num_cpus is None else num_cpus,
+        "GPU": _machine.gpu_count() if num_gpus is None else num_gpus,
+        "memory": max(available - store, 0) if memory is None else int(memory),
+        "object_store_memory": store,
+        f"node:{NODE_ADDRESS}": 1,
+        "node:__internal_head__": 1,
+        **(custom or {}),
+    }
+    for name, amount in totals.items():
+        if isinstance(amount, str) or not hasattr(amount, "__float__"):
+            raise TypeError(f"The quantity of resource {name} must be a number, not {amount!r}.")
+        if problem := _options.quantity_problem(name, amount):
+            raise ValueError(problem)
+        if amount != int(amount):
+            raise ValueError(f"Resource quantities must all be whole numbers: {name} is {amount}.")
+    if not store:
+        raise ValueError("object_store_memory must be above 0.")
+    return {name: float(amount) for name, amount in totals.items() if amount}
+
+
+def make(
+    totals: dict[str, float],
+    labels: Mapping[str, str] | None,
+    job_config: Any,
+    namespace: str | None,
+    runtime_env: Mapping[str, Any] | None,
+    log_to_driver: bool | None,
+    spill_directory: str | None,
+) -> Settings:
+    """Creates the arena, last, so that a bad option leaves nothing to clean up."""
+    if namespace is None:
+        namespace = getattr(job_config, "ray_namespace", None)
+    if not isinstance(namespace, str | None):
+        raise TypeError("namespace must be None or a string.")
+    if namespace == "":
+        raise ValueError('"" is not a valid namespace. Pass None to not specify a namespace.')
+    environment = _runtime_env.validate(runtime_env or getattr(job_config, "runtime_env", None))
+    gpus, visible = int(totals.get("GPU", 0)), _machine.visible_gpus()
+    if visible is not None and gpus > len(visible):
+        raise ValueError(f"num_gpus is {gpus}, but CUDA_VISIBLE_DEVICES contains only {visible}.")
+    if log_to_driver is None:
+        log_to_driver = os.environ.get("RAY_LOG_TO_DRIVER", "1").lower() not in ("0", "false")
+    if spill_directory is not None:
+        os.makedirs(spill_directory, exist_ok=True)
+    portable = sys.platform != "linux" or os.environ.get("MINIRAY_PORTABLE") == "1"
+    return Settings(
+        session=os.urandom(20),
+        namespace=namespace or str(uuid.uuid4()),
+        resources=totals,
+        labels={str(name): str(value) for name, value in (labels or {}).items()},
+        gpu_names=visible or [str(index) for index in range(gpus)],
+        gpus_named=visible is not None,
+        runtime_env=_runtime_env.merge(_runtime_env.EMPTY, environment),
+        detached_by_default=getattr(job_config, "default_actor_lifetime", None) == "detached",
+        log_to_driver=bool(log_to_driver),
+        portable=portable,
+        arena_fds=arena.create_files(int(totals["object_store_memory"]), spill_directory, portable),
+    )
