@@ -45,6 +45,8 @@ class Objects:
         self.refs: weakref.WeakValueDictionary[int, ObjectRef[Any]] = weakref.WeakValueDictionary()
         self._holds: weakref.WeakValueDictionary[int, Hold] = weakref.WeakValueDictionary()
         self.registered: set[int] = set()
+        # Connections with replies half stored. Storing one again needs its anchor unreleased.
+        self.receiving: set[object] = set()
         self._dropped: collections.deque[int] = collections.deque()
         self._release_due = False
         self._subscribed: set[int] = set()
@@ -185,11 +187,15 @@ class Objects:
     def _release_on_time(self) -> None:
         self._release_due = False
         self.release_dropped()
+        if self._dropped:
+            self._release_later()
 
     def release_dropped(self) -> None:
         if not self._dropped:
             return
         with self._lock:
+            if self.receiving:
+                return
             dropped = {self._dropped.popleft() for _ in range(len(self._dropped))}
             released = [id_ for id_ in dropped if id_ not in self._holds]
             self.registered.difference_update(released)

@@ -41,6 +41,7 @@ class Peer:
         self._routines: set[int] = set()
         # Kept alive, because the worker may load it only for a later call with the same digest.
         self._code: dict[bytes, Value] = {}
+        self._receiving = client.objects.receiving
         self._open = True
         client.board.add(self)
 
@@ -100,6 +101,8 @@ class Peer:
                 self._store_unusual(call, kind, payload, extra)
         if self.on_replies is not None:
             self.on_replies(count)
+        if self._receiving:
+            self._receiving.discard(self)
         inbox.clear()
         if len(self._routines) > _MOST_ROUTINES:
             self.tidy_definitions()
@@ -132,7 +135,10 @@ class Peer:
             return payload
         if len(payload) == 1:
             return Failure(payload, self._client.report_unseen)
-        return Parcel(payload, self._client.objects.granted(anchor) if anchor else None)
+        if not anchor:
+            return Parcel(payload, None)
+        self._receiving.add(self)
+        return Parcel(payload, self._client.objects.granted(anchor))
 
     def _retry(self, call: Call, error: Payload) -> None:
         if call.peer is not self or self.inflight.pop(call.id, None) is None:
@@ -168,6 +174,7 @@ class Peer:
     def abandon(self) -> None:
         self._open = False
         self.inflight.clear()
+        self._receiving.discard(self)
         self._code.clear()
         self.on_replies = None
         self._sock.close()
