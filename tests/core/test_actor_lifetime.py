@@ -81,6 +81,7 @@ def test_failed_constructor_argument_kills_the_actor(ray, own, Probe, assert_dea
     assert_dead(own(Probe.remote(ray.remote(lambda: 1 / 0).remote())).pid.remote())
 
 
+@pytest.mark.needs_own("pid")
 def test_kill_fails_running_queued_and_later_calls(
     ray, sub, own, board, Probe, assert_dead, alive, eventually
 ):
@@ -107,6 +108,7 @@ def test_kill_of_an_actor_that_never_started(ray, own, board, Probe, assert_dead
 
 
 @pytest.mark.slow_on_ray
+@pytest.mark.needs_own("pid")
 def test_kill_can_allow_a_restart(ray, own, Probe, once_back, alive, eventually):
     probe = own(Probe.options(max_restarts=1).remote(10))
     pid, _ = ray.get([probe.pid.remote(), probe.bump.remote()])
@@ -115,6 +117,7 @@ def test_kill_can_allow_a_restart(ray, own, Probe, once_back, alive, eventually)
     assert once_back(probe.bump) == 11
 
 
+@pytest.mark.needs_own("process exit")
 def test_crash_is_final_by_default(ray, own, board, Probe, assert_dead):
     probe = own(Probe.remote())
     crash, queued = probe.crash.remote(1), probe.bump.remote()
@@ -122,6 +125,7 @@ def test_crash_is_final_by_default(ray, own, board, Probe, assert_dead):
     assert board.count("constructed") == 1
 
 
+@pytest.mark.needs_own("process exit")
 def test_restart_reruns_the_constructor_but_not_the_call(
     ray, own, board, Probe, assert_dead, once_back
 ):
@@ -134,6 +138,7 @@ def test_restart_reruns_the_constructor_but_not_the_call(
     assert board.count("constructed") == 2
 
 
+@pytest.mark.needs_own("process exit")
 def test_max_task_retries_replays_unfinished_calls(ray, own, board, Probe):
     probe = own(Probe.options(max_restarts=-1, max_task_retries=-1).remote(10))
     assert ray.get(probe.bump.remote()) == 11
@@ -143,6 +148,7 @@ def test_max_task_retries_replays_unfinished_calls(ray, own, board, Probe):
     assert board.count("attempt") == 2
 
 
+@pytest.mark.needs_own("signal")
 def test_named_actor_restarts_after_sigkill(ray, own, Probe, alive, eventually):
     probe = own(Probe.options(name="phoenix", max_restarts=1, max_task_retries=-1).remote())
     pid = ray.get(probe.pid.remote())
@@ -181,6 +187,7 @@ def test_exit_actor_is_final_even_with_restarts(ray, sub, own, board, Probe, ass
         exit_actor()
 
 
+@pytest.mark.needs_own("pid")
 def test_exit_actor_in_an_async_actor(ray, sub, own, assert_dead, alive, eventually):
     exit_actor = sub("actor").exit_actor
 
@@ -203,6 +210,7 @@ def test_sys_exit_in_a_method_ends_the_actor(ray, own, Probe, assert_dead):
     assert_dead(probe.run.remote(sys.exit, 0), probe.bump.remote())
 
 
+@pytest.mark.needs_own("process exit")
 def test_ray_terminate_finishes_earlier_calls_and_runs_atexit(ray, own, board, Probe, assert_dead):
     def register():
         import atexit
@@ -217,6 +225,7 @@ def test_ray_terminate_finishes_earlier_calls_and_runs_atexit(ray, own, board, P
     board.wait("atexit")
 
 
+@pytest.mark.needs_own("pid")
 def test_actor_ends_with_its_last_handle_but_after_queued_calls(
     ray, board, Probe, alive, eventually
 ):
@@ -248,6 +257,7 @@ def test_shutdown_hook_runs_when_the_last_handle_goes(ray, board, eventually):
     eventually(lambda: board.count("tidied") == 1)
 
 
+@pytest.mark.needs_own("pid")
 def test_handle_inside_an_object_keeps_the_actor_alive(ray, Probe, alive, eventually):
     box = ray.put([Probe.remote()])
     gc.collect()
@@ -265,6 +275,7 @@ def test_handle_returned_by_a_task_outlives_the_task(ray, own, Probe):
     assert ray.get(probe.bump.remote()) == 8
 
 
+@pytest.mark.needs_own("pid")
 def test_a_name_does_not_keep_an_actor_alive_but_detached_does(
     ray, sub, own, Probe, alive, eventually
 ):
@@ -278,6 +289,7 @@ def test_a_name_does_not_keep_an_actor_alive_but_detached_does(
     eventually(lambda: "named" not in sub("util").list_named_actors())
 
 
+@pytest.mark.needs_own("pid")
 def test_children_die_with_their_creator_unless_detached(
     ray, own, Probe, assert_dead, alive, eventually
 ):

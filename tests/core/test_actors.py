@@ -255,6 +255,7 @@ def test_name_is_free_as_soon_as_kill_returns(ray, own, Log):
         ray.get_actor("reused")
 
 
+@pytest.mark.needs_own("main thread")
 def test_plain_actor_stays_on_its_main_thread_and_is_not_reentrant(ray, own, board):
     @ray.remote
     class Plain:

@@ -190,6 +190,7 @@ def test_unlimited_retries_see_the_original_arguments(ray, board):
     assert ray.get(flaky.remote([], ray.put("x"))) == ["x"]
 
 
+@pytest.mark.needs_own("process exit")
 def test_crash_is_retried_three_times_by_default(ray, sub, board, error_of):
     @ray.remote
     def crash():
@@ -207,6 +208,7 @@ def test_sys_exit_in_a_task_is_a_crash_that_reaches_dependents(ray, sub, error_o
     assert isinstance(error_of(ray.remote(lambda x: x).remote(ref)), crashed)
 
 
+@pytest.mark.needs_own("signal")
 def test_task_is_rerun_after_its_worker_is_killed(ray, board, tmp_path):
     pid_file = tmp_path / "pid"
 
@@ -226,6 +228,7 @@ def test_task_is_rerun_after_its_worker_is_killed(ray, board, tmp_path):
     assert ray.get(ref) != pid
 
 
+@pytest.mark.needs_own("process exit")
 def test_crash_does_not_fail_other_queued_tasks(ray, sub, error_of):
     @ray.remote(max_retries=0)
     def step(i):
@@ -236,6 +239,7 @@ def test_crash_does_not_fail_other_queued_tasks(ray, sub, error_of):
     assert ray.get(refs) == [i for i in range(100) if i != 20]
 
 
+@pytest.mark.needs_own("pid")
 def test_max_calls_retires_the_worker(ray, alive, eventually):
     pid = ray.remote(max_calls=1)(lambda: os.getpid())
     pids = [ray.get(pid.remote()) for _ in range(3)]
@@ -290,6 +294,7 @@ def test_cancel_running_task_interrupts_it_and_does_not_retry(ray, sub, board, e
     assert board.count("started") == 1
 
 
+@pytest.mark.needs_own("pid")
 def test_force_cancel_kills_the_worker(ray, sub, board, error_of, alive, eventually, tmp_path):
     pid_file = tmp_path / "pid"
 

@@ -72,6 +72,7 @@ def test_pool_size_must_fit(make_pool, size):
 
 
 @pytest.mark.slow_on_ray
+@pytest.mark.needs_own("pid")
 def test_pool_replaces_its_processes(make_pool):
     pool = make_pool(2, maxtasksperchild=1)
     assert len(set(pool.map(lambda _: os.getpid(), range(6), chunksize=1))) == 6

@@ -116,6 +116,7 @@ def test_impossible_task_stays_pending_and_blocks_nobody(ray):
 
 
 @pytest.mark.slow_on_ray
+@pytest.mark.needs_own("pid")
 def test_default_actors_hold_no_cpu(ray, own, Runner):
     runners = [own(Runner.remote()) for _ in range(5)]
     assert len(set(ray.get([runner.run.remote(os.getpid) for runner in runners]))) == 5
@@ -145,6 +146,7 @@ def test_actor_waits_for_resources_held_by_another(ray, own, Runner):
     assert ray.get(ref) == 0
 
 
+@pytest.mark.needs_own("environment")
 def test_whole_gpus_are_exclusive_and_set_cuda_visible_devices(ray, own, Runner):
     runners = [own(Runner.options(num_gpus=1).remote()) for _ in range(2)]
     look = lambda: (os.environ["CUDA_VISIBLE_DEVICES"], [str(i) for i in ray.get_gpu_ids()])  # noqa: E731
@@ -159,6 +161,7 @@ def test_fractional_gpus_are_packed_on_one_device(ray, own, Runner):
 
 
 @pytest.mark.slow_on_ray
+@pytest.mark.needs_own("pid")
 def test_gpu_tasks_get_a_fresh_process_and_others_get_no_gpu(ray):
     @ray.remote(num_gpus=2)
     def look():
@@ -170,6 +173,7 @@ def test_gpu_tasks_get_a_fresh_process_and_others_get_no_gpu(ray):
 
 
 @pytest.mark.skipif("OMP_NUM_THREADS" in os.environ, reason="the user's own value wins")
+@pytest.mark.needs_own("environment")
 def test_omp_num_threads_follows_num_cpus(ray, own, Runner):
     read = lambda: os.environ.get("OMP_NUM_THREADS")  # noqa: E731
     assert ray.get(own(Runner.remote()).run.remote(read)) == "1"
@@ -178,6 +182,7 @@ def test_omp_num_threads_follows_num_cpus(ray, own, Runner):
 
 
 @pytest.mark.slow_on_ray
+@pytest.mark.needs_own("environment")
 def test_env_vars_merge_are_inherited_and_do_not_leak(ray):
     read = ray.remote(lambda: (os.environ.get("CASE_JOB"), os.environ.get("CASE_TASK")))
     parent = ray.remote(lambda: ray.get(read.remote()))
@@ -189,6 +194,7 @@ def test_env_vars_merge_are_inherited_and_do_not_leak(ray):
         read.options(runtime_env={"env_vars": {"CASE_TASK": 1}}).remote()
 
 
+@pytest.mark.needs_own("environment")
 def test_actor_env_vars_override_the_job_and_omp(ray, own, Runner):
     env = {"CASE_JOB": "actor", "OMP_NUM_THREADS": "7"}
     runner = own(Runner.options(runtime_env={"env_vars": env}).remote())
@@ -256,6 +262,7 @@ def test_child_tasks_join_the_group_only_when_captured(ray, sub, group, inside):
     assert current() is None
 
 
+@pytest.mark.needs_own("pid")
 def test_removing_a_group_kills_its_actors(ray, sub, own, group, inside, Runner, alive, eventually):
     pg = group([{"CPU": 1}])
     runner = own(Runner.options(num_cpus=1, scheduling_strategy=inside(pg)).remote())

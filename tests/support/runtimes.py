@@ -6,17 +6,17 @@ import os
 import pytest
 
 RUNTIMES = ("miniray", "ray")
+WITH_LOCAL_MODE = ("miniray", "local", "ray")
 DEFAULT_INIT = {"num_cpus": 4, "include_dashboard": False}
 
 
-def selected_runtimes():
-    """All of RUNTIMES, or the one that the variable RUNTIME names."""
+def selected_runtimes(offered=RUNTIMES):
+    """All that are offered, or the one that the variable RUNTIME names."""
     chosen = os.environ.get("RUNTIME")
-    if not chosen:
-        return RUNTIMES
-    if chosen not in RUNTIMES:
-        raise pytest.UsageError(f"RUNTIME must be one of {', '.join(RUNTIMES)}, not {chosen!r}")
-    return (chosen,)
+    if chosen and chosen not in WITH_LOCAL_MODE:
+        known = ", ".join(WITH_LOCAL_MODE)
+        raise pytest.UsageError(f"RUNTIME must be one of {known}, not {chosen!r}")
+    return tuple(name for name in offered if not chosen or name == chosen)
 
 
 def require_real_ray():
