@@ -1,10 +1,24 @@
 """Ray's core API on one machine: tasks, actors, futures and shared objects."""
 
+import importlib as _importlib
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
 from miniray import actor, exceptions, remote_function, runtime_context, util
 from miniray._client.refs import ObjectRef
 from miniray._client.streams import DynamicObjectRefGenerator, ObjectRefGenerator
 from miniray._cluster import available_resources, cluster_resources, get_gpu_ids, nodes
 from miniray._control import cancel, get_actor, kill, remote
+from miniray._ids import (
+    ActorClassID,
+    ActorID,
+    FunctionID,
+    JobID,
+    NodeID,
+    PlacementGroupID,
+    TaskID,
+    UniqueID,
+    WorkerID,
+)
 from miniray._objects import get, put, wait
 from miniray._session import init, is_initialized, shutdown
 from miniray.actor import method
@@ -12,10 +26,22 @@ from miniray.runtime_context import get_runtime_context
 
 __version__ = "0.1.0"
 
+ObjectID = ObjectRef
+
 __all__ = [
+    "ActorClassID",
+    "ActorID",
     "DynamicObjectRefGenerator",
+    "FunctionID",
+    "JobID",
+    "NodeID",
+    "ObjectID",
     "ObjectRef",
     "ObjectRefGenerator",
+    "PlacementGroupID",
+    "TaskID",
+    "UniqueID",
+    "WorkerID",
     "actor",
     "available_resources",
     "cancel",
@@ -38,3 +64,17 @@ __all__ = [
     "util",
     "wait",
 ]
+
+_LAZY_MODULES = ("_private", "_raylet", "cloudpickle", "data", "job_config", "runtime_env", "types")
+
+if _TYPE_CHECKING:
+    from miniray import cloudpickle as cloudpickle
+    from miniray import job_config as job_config
+    from miniray import runtime_env as runtime_env
+    from miniray import types as types
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in _LAZY_MODULES:
+            return _importlib.import_module(f"miniray.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

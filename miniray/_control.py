@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from miniray import _session
 from miniray._client.refs import ObjectRef
@@ -14,7 +15,24 @@ from miniray._wire import messages
 from miniray.actor import ActorClass
 from miniray.remote_function import RemoteFunction
 
+if TYPE_CHECKING:
+    from miniray._typing import Decorator, ManyResultsDecorator
 
+T = TypeVar("T")
+
+
+@overload
+def remote(cls: type[T], /) -> ActorClass[T]: ...  # type: ignore[overload-overlap]
+@overload
+def remote(  # type: ignore[overload-overlap]
+    generator: Callable[..., Iterator[object]], /
+) -> RemoteFunction[ObjectRefGenerator]: ...
+@overload
+def remote(function: Callable[..., T], /) -> RemoteFunction[ObjectRef[T]]: ...
+@overload
+def remote(*, num_returns: Literal[1] | None = None, **options: Any) -> Decorator: ...
+@overload
+def remote(*, num_returns: int | str, **options: Any) -> ManyResultsDecorator: ...
 def remote(*args: Any, **options: Any) -> Any:
     """Make a function a task, or a class an actor: `@remote` or `@remote(num_cpus=2)`."""
     if len(args) == 1 and not options and callable(args[0]):
@@ -39,7 +57,7 @@ def _make_remote(definition: Any, options: dict[str, Any]) -> RemoteFunction | A
 def get_actor(name: str, namespace: str | None = None) -> ActorHandle:
     """The handle of a named actor."""
     if not name or namespace == "":
-        raise ValueError("Please supply a non-empty name and namespace to get_actor.")
+        raise ValueError("Please supply a non-empty value to get_actor, as name and as namespace.")
     if not isinstance(name, str) or not isinstance(namespace, str | None):
         raise TypeError("An actor's name and namespace must be strings.")
     client = _session.scope().client

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import Any, Generic, NoReturn
 
 from miniray import _options, _signature
 from miniray._client.call import Target
 from miniray._client.refs import ObjectRef
 from miniray._client.scope import current_scope
+from miniray._generic import T
 from miniray._ids import ActorID
 from miniray._options import Options
 from miniray._wire import ids
@@ -74,7 +75,7 @@ class ActorMethod:
         return ActorMethod, (self._actor, self._pickled_interface, self._method_name, self._options)
 
 
-class ActorHandle:
+class ActorHandle(Generic[T]):
     """A running actor, which lives for as long as any handle to it, or any call on it."""
 
     def __init__(self, actor: ObjectRef[Any], interface: bytes) -> None:
@@ -114,6 +115,3 @@ class ActorHandle:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ActorHandle, (self._ray_actor, self._ray_pickled_interface)
-
-    def __class_getitem__(cls, _: object) -> type[ActorHandle]:
-        return cls

@@ -57,6 +57,10 @@ class BaseID:
 class ActorID(BaseID):
     _SIZE = 16
 
+    @property
+    def job_id(self) -> JobID:
+        return JOB
+
 
 class TaskID(BaseID):
     _SIZE = 24
@@ -77,6 +81,9 @@ class JobID(BaseID):
         return int.from_bytes(self._binary, "little")
 
 
+JOB = JobID.from_int(1)
+
+
 class UniqueID(BaseID):
     pass
 
@@ -86,4 +93,12 @@ class NodeID(UniqueID):
 
 
 class WorkerID(UniqueID):
+    pass
+
+
+class ActorClassID(UniqueID):
+    pass
+
+
+class FunctionID(UniqueID):
     pass

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, Generic, NoReturn, TypeVar, overload
 
 from miniray import _options, _pickling, _placing, _session, _signature
 from miniray._client import code
@@ -12,6 +12,7 @@ from miniray._client.call import capture
 from miniray._client.client import Client
 from miniray._client.scope import current_scope
 from miniray._client.values import payload_of
+from miniray._generic import T
 from miniray._handles import ActorHandle, ActorMethod
 from miniray._options import Options, value_or
 from miniray._wire import messages
@@ -24,9 +25,13 @@ __all__ = [
     "ActorClassInheritanceException",
     "ActorHandle",
     "ActorMethod",
+    "ActorProxy",
     "exit_actor",
     "method",
 ]
+
+ActorProxy = ActorHandle
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _DEFAULT_ASYNC_CONCURRENCY = 1000
 _METHOD_OPTIONS = "__ray_method_options__"
@@ -37,6 +42,10 @@ class ActorClassInheritanceException(TypeError):
     """A class tried to inherit from an actor class."""
 
 
+@overload
+def method(function: _Function, /) -> _Function: ...
+@overload
+def method(**options: Any) -> Callable[[_Function], _Function]: ...
 def method(*args: Any, **options: Any) -> Any:
     """Set default options for an actor's method, as in `@method(num_returns=2)`."""
     checked = _options.validate("actor methods", options)
@@ -106,7 +115,7 @@ def _takes_nothing(cls: Any) -> bool:
     return cls.__init__ is object.__init__ and cls.__new__ is object.__new__
 
 
-class ActorClass:
+class ActorClass(Generic[T]):
     """A class whose instances run in workers. Make one with `.remote(...)`."""
 
     def __init__(self, cls: type, options: Options, *namespace: object) -> None:
@@ -120,7 +129,7 @@ class ActorClass:
         self.__ray_actor_class__ = cls
         self.__doc__ = cls.__doc__
 
-    def options(self, **options: Any) -> ActorClass:
+    def options(self, **options: Any) -> ActorClass[T]:
         """The same class with these options changed."""
         changes = _options.validate("actors", options, fixed="concurrency_groups")
         variant = object.__new__(ActorClass)
@@ -128,7 +137,7 @@ class ActorClass:
         variant._default_options = {**self._default_options, **changes}
         return variant
 
-    def remote(self, /, *args: Any, **kwargs: Any) -> ActorHandle:
+    def remote(self, /, *args: Any, **kwargs: Any) -> ActorHandle[T]:
         """Start an actor, and return its handle without waiting for the constructor."""
         definition, options = self._definition, self._default_options
         name, namespace = options.get("name"), options.get("namespace")
@@ -213,6 +222,3 @@ class ActorClass:
         raise TypeError(
             f"Actors cannot be instantiated directly. Instead of '{name}()', use '{name}.remote()'."
         )
-
-    def __class_getitem__(cls, _: object) -> type[ActorClass]:
-        return cls

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import pickle
 from typing import Any
@@ -271,3 +272,12 @@ class ActorAlreadyExistsError(RayError, ValueError):
 
 class ActorHandleNotFoundError(RayError, ValueError):
     """The handle belongs to a runtime that has been shut down."""
+
+
+def __getattr__(name: str) -> Any:
+    """The errors that miniray never raises are loaded when one is named."""
+    if not name.startswith("_"):
+        unraised = vars(importlib.import_module("miniray._cluster_errors"))
+        if name in unraised:
+            return unraised[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

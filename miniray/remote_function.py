@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, Generic, Literal, NoReturn, overload
 
 from miniray import _options, _placing, _session, _signature
 from miniray._client import code
 from miniray._client.call import Target
 from miniray._client.client import Client
 from miniray._client.scope import Heritage, Scope, process, thread_scope
+from miniray._generic import T
 from miniray._options import Options
 
 _DEFAULT_MAX_RETRIES = 3
@@ -42,8 +43,8 @@ class _Definition:
         return {**self.__dict__, "_exported": None}
 
 
-class RemoteFunction:
-    """A function that runs in a worker. Call it with `.remote(...)`."""
+class RemoteFunction(Generic[T]):
+    """A function that runs in a worker. Call it with `.remote(...)`, which gives a `T`."""
 
     def __init__(self, function: Callable[..., Any], options: Options) -> None:
         self._definition = _Definition(function)
@@ -55,7 +56,7 @@ class RemoteFunction:
         functools.update_wrapper(self, function, updated=())
         del self.__wrapped__  # type: ignore[attr-defined]
 
-    def remote(self, /, *args: Any, **kwargs: Any) -> Any:
+    def remote(self, /, *args: Any, **kwargs: Any) -> T:
         """Start the function in a worker, and return at once with a ref for its result."""
         if kwargs or len(args) not in self._counts:
             _signature.check(self._definition.parameters, len(args), tuple(kwargs))
@@ -65,6 +66,12 @@ class RemoteFunction:
             target = self._bind(scope)
         return target.submit(args, kwargs)
 
+    @overload
+    def options(
+        self, *, num_returns: Literal[1] | None = None, **options: Any
+    ) -> RemoteFunction[T]: ...
+    @overload
+    def options(self, *, num_returns: int | str, **options: Any) -> RemoteFunction: ...
     def options(self, **options: Any) -> RemoteFunction:
         """The same function with these options changed."""
         changes = _options.validate("remote functions", options, fixed="max_calls")

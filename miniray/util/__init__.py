@@ -1,7 +1,5 @@
 """Tools built on the core API."""
 
-from __future__ import annotations
-
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -19,16 +17,22 @@ from miniray.util.serialization import deregister_serializer, register_serialize
 
 if TYPE_CHECKING:
     from miniray.util.actor_pool import ActorPool
+    from miniray.util.check_serialize import inspect_serializability
+    from miniray.util.debug import disable_log_once_globally, enable_periodic_logging, log_once
     from miniray.util.helpers import as_completed, map_unordered
 
 __all__ = [
     "ActorPool",
     "as_completed",
     "deregister_serializer",
+    "disable_log_once_globally",
+    "enable_periodic_logging",
     "get_current_placement_group",
     "get_node_ip_address",
     "get_placement_group",
+    "inspect_serializability",
     "list_named_actors",
+    "log_once",
     "map_unordered",
     "placement_group",
     "placement_group_table",
@@ -37,8 +41,16 @@ __all__ = [
     "scheduling_strategies",
 ]
 
-_LAZY = {"ActorPool": "actor_pool", "as_completed": "helpers", "map_unordered": "helpers"}
-_LAZY_MODULES = ("actor_pool", "helpers", "multiprocessing", "queue")
+_LAZY = {
+    "ActorPool": "actor_pool",
+    "as_completed": "helpers",
+    "disable_log_once_globally": "debug",
+    "enable_periodic_logging": "debug",
+    "inspect_serializability": "check_serialize",
+    "log_once": "debug",
+    "map_unordered": "helpers",
+}
+_LAZY_MODULES = {*_LAZY.values(), "annotations", "client", "joblib", "multiprocessing", "queue"}
 
 
 def __getattr__(name: str) -> Any:

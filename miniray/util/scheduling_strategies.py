@@ -49,6 +49,8 @@ class NodeAffinitySchedulingStrategy(Strategy):
         _spill_on_unavailable: bool = False,
         _fail_on_unavailable: bool = False,
     ) -> None:
+        if _spill_on_unavailable and not soft:
+            raise ValueError("_spill_on_unavailable cannot be set when soft is False.")
         if _fail_on_unavailable:
             raise ValueError("miniray cannot honour _fail_on_unavailable. Use real Ray for it.")
         self.node_id = node_id if isinstance(node_id, str) else node_id.hex()
@@ -60,3 +62,79 @@ class NodeAffinitySchedulingStrategy(Strategy):
         if self.soft or self.node_id == ids.node_binary(scope.client.settings.session).hex():
             return shape
         return shape._replace(impossible=f"there is no node {self.node_id}, and soft is False.")
+
+
+class _Operator:
+    def _accepts(self, label: str | None) -> bool:
+        raise NotImplementedError
+
+
+class _Membership(_Operator):
+    def __init__(self, *values: str) -> None:
+        if not values or not all(isinstance(value, str) for value in values):
+            raise ValueError(f"{type(self).__name__} takes one or more strings, not {values!r}.")
+        self.values = list(values)
+
+
+class In(_Membership):
+    """The label has one of these values."""
+
+    def _accepts(self, label: str | None) -> bool:
+        return label in self.values
+
+
+class NotIn(_Membership):
+    """The label has none of these values."""
+
+    def _accepts(self, label: str | None) -> bool:
+        return label not in self.values
+
+
+class Exists(_Operator):
+    """The node has the label."""
+
+    def _accepts(self, label: str | None) -> bool:
+        return label is not None
+
+
+class DoesNotExist(_Operator):
+    """The node lacks the label."""
+
+    def _accepts(self, label: str | None) -> bool:
+        return label is None
+
+
+LabelMatchExpressionsT = dict[str, In | NotIn | Exists | DoesNotExist]
+
+
+class NodeLabelSchedulingStrategy(Strategy):
+    """Run on a node whose labels match `hard`. With one node, `soft` has nothing to choose."""
+
+    def __init__(
+        self, hard: LabelMatchExpressionsT | None, *, soft: LabelMatchExpressionsT | None = None
+    ) -> None:
+        if not hard and not soft:
+            raise ValueError("The `hard` and `soft` parameters cannot both be empty.")
+        self.hard, self.soft = hard or {}, soft or {}
+        for given in self.hard, self.soft:
+            if not isinstance(given, dict) or not all(
+                isinstance(key, str) and isinstance(test, _Operator) for key, test in given.items()
+            ):
+                raise ValueError(f'Expected a map such as {{"key": In("value")}}, not {given!r}.')
+
+    def _place(self, shape: Shape, scope: Scope) -> Shape:
+        settings = scope.client.settings
+        labels = {"ray.io/node-id": ids.node_binary(settings.session).hex(), **settings.labels}
+        for key, test in self.hard.items():
+            if not test._accepts(labels.get(key)):
+                return shape._replace(impossible=f"the only node's label {key!r} does not match.")
+        return shape
+
+
+SchedulingStrategyT = (
+    str
+    | PlacementGroupSchedulingStrategy
+    | NodeAffinitySchedulingStrategy
+    | NodeLabelSchedulingStrategy
+    | None
+)
