@@ -46,7 +46,7 @@ class Client:
         self.arena = arena
         self.next_id = ids.id_source(id_)
         self.closed = False
-        self.board = Switchboard(lambda: self.steward.post(self.board.recover))
+        self.board = Switchboard(head.lock, lambda: self.steward.post(self.board.recover))
         self.steward = Steward(self.board, self._steward_crashed)
         self.objects = Objects(self)
         self.tasks = Tasks(self)
@@ -285,7 +285,7 @@ class Client:
     def abandon(self) -> None:
         """In a forked child: let go of the sockets, whose end others must be able to see."""
         self._refuse(_FORKED)
-        self.board.lock = type(self.board.lock)()
+        self.board.lock._at_fork_reinit()  # type: ignore[attr-defined]
         self.board.peers.clear()
         self.head.abandon()
         for peer in self._peers():
@@ -300,7 +300,7 @@ def _notify_watchers(ref: ObjectRef[Any]) -> None:
 
 def _print_unseen(payload: Any) -> None:
     error = pickle.loads(payload[0])
-    if isinstance(error, RayTaskError):
+    if isinstance(error, RayTaskError) and not isinstance(error.cause, TaskCancelledError):
         notice = "Unhandled error (suppress with 'RAY_IGNORE_UNHANDLED_ERRORS=1')"
         print(f"{notice}: {error}", file=sys.stderr, flush=True)
 

@@ -21,8 +21,10 @@ OUT_OF_DESCRIPTORS = (
     " or keep fewer actors."
 )
 
-# A finalizer that asks a question inside another may read the answers to both.
-_RECHECK_SECONDS = 0.5
+# A slower answer is awaited without the lock, and another asker may then be the one to read it.
+_PROMPT_SECONDS = 0.001
+_RECHECK_MILLISECONDS = 10
+_MOST_UNCLAIMED = 256
 
 
 class HeadLink:
@@ -37,36 +39,41 @@ class HeadLink:
         self._writer = Writer(link, lambda: None)
         self._reader = Reader(answers)
         self._poller = Poller([answers.fileno()])
-        self._writing = threading.RLock()
-        self._asking = threading.RLock()
+        # Guards the whole client. A finalizer can make a call at any point, so it is re-entrant,
+        # and the only one: no order between two locks could be kept.
+        self.lock = threading.RLock()
         self._numbers = itertools.count(1)
         self._open = True
 
     def tell(self, message: Frame, question: int = 0) -> None:
         frame = messages.encode(message, question)
-        with self._writing:
+        with self.lock:
             if self._open:
                 self._writer.send(frame)
                 self._writer.drain()
 
     def ask(self, message: Frame) -> Any:
-        with self._asking:
-            number = next(self._numbers)
-            inbox = self._reader.inbox
+        number = next(self._numbers)
+        reader, inbox = self._reader, self._reader.inbox
+        with self.lock:
             self.tell(message, number)
-            while True:
-                for answered, value in inbox:
-                    if answered == number:
-                        # Earlier answers are for an outer question, or one that was interrupted.
-                        inbox[:] = [each for each in inbox[-8:] if each[0] != number]
-                        return value
-                if not self._open or self._reader.ended:
+            if self._open and self._poller.wait(_PROMPT_SECONDS):
+                reader.read()
+        while True:
+            with self.lock:
+                for answer in inbox[:]:
+                    if answer[0] == number:
+                        inbox.remove(answer)
+                        del inbox[:-_MOST_UNCLAIMED]  # questions that were interrupted
+                        return answer[1]
+                if not self._open or reader.ended:
                     raise RaySystemError(HEAD_DIED if self._open else "miniray was shut down.")
-                self._reader.decode()
-                if not (inbox and inbox[-1][0] == number) and self._poller.wait(_RECHECK_SECONDS):
-                    self._reader.read()
-                    if inbox and inbox[-1][0] != number:
-                        self._reader.has_more()
+                count = len(inbox)
+                reader.read_all()
+                if len(inbox) != count or reader.ended:
+                    continue
+                arrival = Poller([self._sockets[1].fileno()])
+            arrival.poll(_RECHECK_MILLISECONDS)
 
     def hang_up(self) -> None:
         """Tell the head that this client has finished, and release any thread that is asking."""
@@ -76,7 +83,7 @@ class HeadLink:
                 sock.shutdown(socket.SHUT_RDWR)
 
     def close(self) -> None:
-        with self._asking, self._writing:
+        with self.lock:
             self.abandon()
 
     def abandon(self) -> None:

@@ -33,6 +33,7 @@ class TaskPeer(Peer):
         self._ticket_fds = self._draw_fd, self._issue_fd = fds[1], fds[2]
         os.set_blocking(self._draw_fd, False)
         self._last_ticket = 0
+        self.sending = False  # a finalizer's task must not come between a ticket and its task
         # The terms of the present lease.
         self.window = MOST_AHEAD
         self.since = 0.0
@@ -47,11 +48,16 @@ class TaskPeer(Peer):
         self.writer.send(pack((calls.LEASE, grant)))
 
     def send_task(self, call: Call) -> None:
-        call.ticket = self._last_ticket = ticket = self._last_ticket + 1
-        os.write(self._issue_fd, ticket.to_bytes(TICKET_BYTES, "little"))
-        self.send(call, ticket)
+        try:
+            self.sending = True
+            call.ticket = self._last_ticket = ticket = self._last_ticket + 1
+            os.write(self._issue_fd, ticket.to_bytes(TICKET_BYTES, "little"))
+            self.send(call, ticket)
+        finally:
+            self.sending = False
 
     def send_tasks(self, batch: list[Call]) -> None:
+        self.sending = True
         tickets = range(self._last_ticket + 1, self._last_ticket + 1 + len(batch))
         self._last_ticket += len(batch)
         frames = []
@@ -61,12 +67,13 @@ class TaskPeer(Peer):
             frames.append(self.frame(call, ticket))
         os.write(self._issue_fd, struct.pack(f"<{len(batch)}Q", *tickets))
         self.writer.send(b"".join(frames))
+        self.sending = False
 
     def take_back(self) -> list[Call]:
         """The tasks that have not started, and now never will here."""
         with contextlib.suppress(BlockingIOError):
             first = int.from_bytes(os.read(self._draw_fd, 1 << 16)[:TICKET_BYTES], "little")
-            unstarted = [call for call in self.inflight.values() if call.ticket >= first]
+            unstarted = [call for call in list(self.inflight.values()) if call.ticket >= first]
             for call in unstarted:
                 call.peer = None
                 del self.inflight[call.id]

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import collections
 import functools
-import threading
 import weakref
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -51,8 +50,7 @@ class Objects:
         self._release_due = False
         self._subscribed: set[int] = set()
         self._pinned: set[ObjectRef[Any]] = set()
-        # May be taken inside the client's lock, never around it.
-        self._lock = threading.RLock()
+        self._lock = client.board.lock
 
     def hold(self, id_: int) -> Hold:
         with self._lock:

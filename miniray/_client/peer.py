@@ -96,7 +96,7 @@ class Peer:
             if kind == RESULT and type(payload) is bytes and not ref._watchers and not call.stream:
                 ref._value = payload
                 ref._call = None
-                del inflight[id_]
+                inflight.pop(id_, None)
             else:
                 self._store_unusual(call, kind, payload, extra)
         if self.on_replies is not None:
@@ -128,7 +128,7 @@ class Peer:
                 client.resolve(ref, value)
         if call.stream:
             call.stream.signal_change()
-        del self.inflight[call.id]
+        self.inflight.pop(call.id, None)
 
     def _value(self, payload: Payload, anchor: int) -> Value:
         if isinstance(payload, bytes):

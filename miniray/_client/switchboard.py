@@ -23,10 +23,9 @@ class _Sleeper:
 
 
 class Switchboard:
-    def __init__(self, on_interrupt: Callable[[], None]) -> None:
+    def __init__(self, lock: threading.RLock, on_interrupt: Callable[[], None]) -> None:
         """`on_interrupt` must see to it that `recover` runs."""
-        # Guards the whole client. Re-entrant, because a finalizer can make a call at any point.
-        self.lock = threading.RLock()
+        self.lock = lock
         self.peers: dict[int, Peer] = {}
         self.version = 0
         self.active = False

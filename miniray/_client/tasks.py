@@ -54,7 +54,7 @@ class TaskQueue:
             best, least = None, MOST_AHEAD
             for lease in self.leases:
                 load = len(lease.inflight)
-                if load < least and load < lease.window:
+                if load < least and load < lease.window and not lease.sending:
                     best, least = lease, load
                     if not load:
                         break
@@ -118,7 +118,7 @@ class TaskQueue:
         """The tasks that another worker could start now."""
         while self.pending and self.pending[0].done:
             self.pending.popleft()
-        ahead = (itertools.islice(lease.inflight.values(), 1, None) for lease in self.leases)
+        ahead = (list(lease.inflight.values())[1:] for lease in self.leases)
         return itertools.chain(self.pending, *ahead)
 
     def _deal(self) -> None:
@@ -231,7 +231,10 @@ class TaskQueue:
             elif call.take_retry():
                 self.pending.appendleft(call)
             else:
-                text = f"The worker died unexpectedly while executing {name}: {message.reason}."
+                text = (
+                    "The worker died unexpectedly while executing this task."
+                    f" It was running {name}: {message.reason}."
+                )
                 call.fail(Failure.of(WorkerCrashedError(text)))
         self.leases.remove(lease)
         self._balance()

@@ -8,13 +8,18 @@ from __future__ import annotations
 
 import array
 import collections
+import gc
+import itertools
 import os
 import socket
+import sys
+from typing import Any
 
 from miniray._wire.framing import DECODING_ERRORS, Frame, ProtocolError, new_unpacker
 
 _READ_SIZE = 1 << 16
 _ONE_READ = (_READ_SIZE,)
+_COLLECTS_INSIDE_C = sys.version_info < (3, 12)
 _ANCILLARY_SIZE = socket.CMSG_SPACE(4 * array.array("i").itemsize)
 
 
@@ -33,19 +38,26 @@ class Reader:
         """One read, which blocks only if the socket does."""
         try:
             any(map(self._feed, map(self._recv, _ONE_READ)))
-            self.inbox.extend(self._unpacker)
         except (BlockingIOError, ConnectionError):
-            self.decode()
+            pass
         except DECODING_ERRORS as error:
             raise _garbage(error) from error
+        self.decode()
         if not self.inbox:
             self.has_more()
 
     def decode(self) -> None:
         """Move to the inbox any whole frames that have been received."""
+        # The collector is paused, within the one call: a finalizer must not re-enter the decoder.
+        pause = _COLLECTS_INSIDE_C and gc.isenabled()
+        frames: Any = self._unpacker
+        if pause:
+            frames = itertools.chain(iter(gc.disable, None), frames, iter(gc.enable, None))
         try:
-            self.inbox.extend(self._unpacker)
+            self.inbox.extend(frames)
         except DECODING_ERRORS as error:
+            if pause:
+                gc.enable()
             raise _garbage(error) from error
 
     def has_more(self) -> bool:

@@ -41,13 +41,14 @@ class Writer:
     def send(self, frame: bytes) -> None:
         outbox = self._outbox
         ledger: list[Any] = [frame]
+        sending = map(self._send, (frame,))  # made first: a finalizer may send at any allocation
         if outbox:
             outbox.append(ledger)
             self._request_flush()
             return
         try:
             outbox.append(ledger)
-            ledger.extend(map(self._send, (frame,)))
+            ledger.extend(sending)
             if ledger[1] == len(frame):
                 del outbox[0]
         except (BlockingIOError, ConnectionError):

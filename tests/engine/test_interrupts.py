@@ -1,5 +1,8 @@
 """Signal handlers run between any two bytecodes of the driver's main thread."""
 
+import contextlib
+import time
+
 import pytest
 
 STORM = """
@@ -87,4 +90,60 @@ def test_a_handler_may_wait_inside_a_wait(driver):
         signal.setitimer(signal.ITIMER_REAL, 0.6)
         ray.get(actor.sleep.remote(0.7), timeout=5)
         assert time.monotonic() - began < 5, "only the timeout ended the wait"
+    """).finish()
+
+
+def test_a_result_is_not_freed_while_an_interrupt_delays_its_storing(start, monkeypatch):
+    ray = start(num_cpus=1)
+
+    @ray.remote
+    class Maker:
+        def ones(self, count):
+            return b"\1" * count
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    actor, client = Maker.remote(), ray._session.scope().client
+    ray.get(actor.ones.remote(0))
+    with client.board.lock:  # keeps the steward from finishing the job at once
+        ref = actor.ones.remote(200_000)
+        with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
+            patch.setattr(client, "resolve", interrupt)
+            ray.get(ref)
+        assert ref._value is None
+        time.sleep(0.1)  # in which the worker lets go of the block
+        zeros = ray.put(bytes(200_000))
+    assert [set(value) for value in ray.get([ref, zeros])] == [{1}, {0}]
+
+
+@pytest.mark.parametrize(
+    "action", ["actor.ping.remote()", "task.remote()", "ray.put(bytes(2**17))"]
+)
+def test_finalizers_may_call_in_the_middle_of_anything(driver, action):
+    driver(f"""
+        import gc
+
+        @ray.remote
+        class Actor:
+            def ping(self, value=None):
+                return value
+
+        class Cycle:
+            def __init__(self):
+                self.cycle = self
+
+            def __del__(self):
+                if not over:
+                    {action}
+                    Cycle()
+
+        actor, task, over = Actor.remote(), ray.remote(lambda value=None: value), False
+        ray.get(actor.ping.remote())
+        gc.set_threshold(7)
+        Cycle()
+        for i in range(30):
+            refs = [(task if j % 2 else actor.ping).remote([ray.put(j)]) for j in range(10)]
+            assert [ray.get(ref) for [ref] in ray.get(refs, timeout=20)] == list(range(10))
+        over = True
     """).finish()

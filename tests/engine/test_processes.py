@@ -148,3 +148,25 @@ def test_portable_paths(start, monkeypatch):
     ray.kill(actor)
     with pytest.raises(ray.exceptions.RayActorError):
         ray.get(actor.double.remote(1))
+
+
+def test_a_throttled_stream_ends_with_its_consumer(start):
+    ray = start(num_cpus=1)
+
+    @ray.remote
+    class Party:
+        @ray.method(_generator_backpressure_num_objects=1)
+        def count(self):
+            yield from range(1000)
+
+        def follow(self, other):
+            self.stream = other.count.remote()
+            next(self.stream)
+
+        def ping(self):
+            return True
+
+    producer, consumer = Party.remote(), Party.remote()
+    ray.get(consumer.follow.remote(producer))
+    ray.kill(consumer)
+    assert ray.get(producer.ping.remote(), timeout=20)

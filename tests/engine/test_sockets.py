@@ -1,3 +1,4 @@
+import gc
 import os
 import random
 import socket
@@ -7,7 +8,7 @@ import pytest
 from miniray._io.reader import DescriptorReader, Reader
 from miniray._io.writer import Writer
 from miniray._wire import messages
-from miniray._wire.framing import ProtocolError, pack
+from miniray._wire.framing import ProtocolError, pack, pack_plain
 
 FRAMES = [(0, 2**63, b"\xc1" * 40, None), (), ("\ud800", ((1, b""), -1.5))]
 
@@ -100,3 +101,19 @@ def test_frames_for_a_closed_socket_are_dropped(ends):
     writer = Writer(ends[0], lambda: None)
     writer.send(pack((1,)))
     assert writer.flush()
+
+
+@pytest.mark.parametrize(
+    ("encode", "frame"),
+    [(pack_plain, (1, b"x", [("a", None)])), (pack, (1, messages.Release(messages.Release([2]))))],
+)
+def test_a_finalizer_may_pack_in_the_middle_of_packing(encode, frame):
+    expected, threshold = encode(frame), gc.get_threshold()
+    gc.callbacks.append(lambda *_: encode(frame))
+    gc.set_threshold(1)
+    try:
+        packed = {encode(frame) for _ in range(20)}
+    finally:
+        gc.set_threshold(*threshold)
+        gc.callbacks.pop()
+    assert packed == {expected}
