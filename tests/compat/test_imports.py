@@ -1,0 +1,71 @@
+"""What can be imported, what is loaded late, and what points to real Ray."""
+
+import importlib
+import subprocess
+import sys
+
+import pytest
+
+import miniray
+
+CORNERS = {
+    "_private.services": "get_node_ip_address",
+    "_private.state": "cluster_resources",
+    "_private.worker": "BaseContext",
+    "_raylet": "ObjectRef",
+    "util.client.common": "ClientObjectRef",
+    "data": "from_pandas_refs",
+    "cloudpickle": "dumps",
+    "types": "ObjectRef",
+    "job_config": "JobConfig",
+    "runtime_env": "RuntimeEnv",
+    "util.annotations": "PublicAPI",
+}
+PRELUDES = {"miniray": "import miniray", "ray": "import miniray; miniray.install(); import ray"}
+
+
+def run(*lines):
+    done = subprocess.run([sys.executable, "-c", "\n".join(lines)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("root", PRELUDES)
+@pytest.mark.parametrize("order", [1, -1], ids=["import first", "attribute first"])
+def test_names_are_reached_by_import_and_by_attribute(root, order):
+    lines = [PRELUDES[root]]
+    for module, name in list(CORNERS.items())[::order]:
+        ways = [f"from {root}.{module} import {name} as a", f"b = {root}.{module}.{name}"]
+        lines += [*ways[::order], "assert a is b"]
+    assert run(*lines, f"print({root}._raylet.ObjectRef is {root}.ObjectID)") == "True\n"
+
+
+def test_importing_miniray_loads_none_of_them():
+    loaded = set(run("import miniray, sys", "print(*sys.modules)").split())
+    late = {*CORNERS, "_private", "_cluster_errors", "_typing", "util.joblib", "util.debug"}
+    assert "miniray.actor" in loaded
+    assert not loaded & {"joblib", "typing_extensions", *(f"miniray.{name}" for name in late)}
+
+
+@pytest.mark.parametrize("root", PRELUDES)
+def test_rays_libraries_point_to_real_ray(root):
+    lines = [PRELUDES[root]]
+    for name in "tune", "serve", "train", "rllib", "dag":
+        for way in f"import {root}.{name}", f"from {root} import {name}", f"import {root}.{name}.x":
+            lines += [f"try: {way}", "except ImportError as error: print(error)"]
+    assert ["Use real Ray" in line for line in run(*lines).splitlines()] == [True] * 15
+
+
+def test_data_imports_and_refuses_when_used():
+    from miniray.data import Dataset, from_pandas_refs
+
+    assert not isinstance([], Dataset)
+    with pytest.raises(NotImplementedError, match=r"from_pandas_refs.*real Ray"):
+        from_pandas_refs([])
+    with pytest.raises(NotImplementedError, match=r"ray\.data\.range.*real Ray"):
+        miniray.data.range(3)
+
+
+@pytest.mark.parametrize("module", ["miniray", "miniray.util", "miniray.exceptions"])
+def test_an_unknown_name_is_an_attribute_error(module):
+    assert not hasattr(importlib.import_module(module), "nonsense")
