@@ -32,6 +32,11 @@ def wait_unless_stuck(
         while not client.board.wait_until(done, pause):
             pause = min(pause * _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS)
             client.board.pump_all()
+            if client.steward.is_held_up_by_this_thread() and _needs_steward(refs):
+                raise DeadlockError(
+                    "This wait can never end: it is in a finalizer or a signal handler that has"
+                    " interrupted miniray itself. Do not block in those."
+                )
             with client.board.lock:
                 needs = _needs(refs)
             if needs or reported:
@@ -42,6 +47,11 @@ def wait_unless_stuck(
     finally:
         if reported and holds_up:
             client.head.tell(messages.DoneWaiting(holds_up))
+
+
+def _needs_steward(refs: Sequence[ObjectRef[Any]]) -> bool:
+    """A waiter can read a reply for itself, but cannot send a call or hear the head."""
+    return any(ref._value is None and not (ref._call and ref._call.peer) for ref in refs)
 
 
 def _needs(refs: Sequence[ObjectRef[Any]]) -> list[tuple[int, ...]] | None:

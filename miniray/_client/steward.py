@@ -69,6 +69,10 @@ class Steward:
             self._standby_until = 0.0
             self._bell.ring()
 
+    def is_held_up_by_this_thread(self) -> bool:
+        owns_lock: bool = self._board.lock._is_owned()  # type: ignore[attr-defined]
+        return owns_lock or threading.current_thread() is self._thread
+
     # These are for the steward's own thread, or before it starts.
 
     def later(self, seconds: float, job: Job) -> None:
