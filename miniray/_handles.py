@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
 from typing import Any, Generic, NoReturn
 
 from miniray import _options, _signature
@@ -11,6 +12,7 @@ from miniray._client.scope import current_scope
 from miniray._generic import T
 from miniray._ids import ActorID
 from miniray._options import Options
+from miniray._signature import Decorated
 from miniray._wire import ids
 from miniray._wire.interface import Interface, load_interface
 from miniray.exceptions import ActorHandleNotFoundError
@@ -27,22 +29,29 @@ class ActorMethod:
         self._method_name = name
         self._method = load_interface(interface).methods[name]
         self._options = {**self._method.options, **options}
-        self._counts = _signature.positional_counts(self._method.parameters)
-        self._target: Target | None = None
+        method = self._method
+        self._parameters = _signature.ANYTHING if method.decorator else method.parameters
+        self._counts = _signature.positional_counts(self._parameters)
+        self._target: Target | Decorated | None = None
 
     def remote(self, /, *args: Any, **kwargs: Any) -> Any:
         """Queue the call, and return at once with a ref for its result."""
         if kwargs or len(args) not in self._counts:
-            _signature.check(self._method.parameters, len(args), tuple(kwargs))
+            _signature.check(self._parameters, len(args), tuple(kwargs))
         return (self._target or self._bind()).submit(args, kwargs)
 
     def options(self, **options: Any) -> ActorMethod:
         """The same method with these options changed."""
         changes = {**self._options, **_options.validate("actor methods", options)}
         _options.returns_of(changes, self._method.is_generator)
-        return ActorMethod(self._actor, self._pickled_interface, self._method_name, changes)
+        variant = ActorMethod(self._actor, self._pickled_interface, self._method_name, changes)
+        variant.__dict__["options"] = _options.refuse_chaining
+        return variant
 
-    def _bind(self) -> Target:
+    def _remote(self, args: Any = None, kwargs: Any = None, **options: Any) -> Any:
+        return self.options(**options).remote(*args or (), **kwargs or {})
+
+    def _bind(self) -> Target | Decorated:
         client, options = self._actor._client, self._options
         interface = load_interface(self._pickled_interface)
         scope = current_scope()
@@ -55,13 +64,19 @@ class ActorMethod:
             raise ValueError(f"{interface.class_name} has no concurrency group {group!r}.")
         name = f"{interface.class_name}.{self._method_name}"
         routine = _options.routine_of(
-            options, name, self._method.is_generator, method=self._method_name
+            options,
+            name,
+            self._method.is_generator,
+            method=self._method_name,
+            module=interface.module,
         )
         channel = client.actors.channel_for(
             self._actor._id, scope.worker, interface.ordered, interface.max_pending_calls
         )
         retries = _options.value_or(options, "max_task_retries", interface.max_task_retries)
-        self._target = Target(client, channel, routine, retries, actor=self._actor)
+        plain = Target(client, channel, routine, retries, actor=self._actor)
+        decorator = self._method.decorator
+        self._target = Decorated(plain, self._method.parameters, decorator) if decorator else plain
         return self._target
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
@@ -93,6 +108,14 @@ class ActorHandle(Generic[T]):
 
     _ray_actor_id = _actor_id
 
+    @property
+    def _ray_actor_creation_function_descriptor(self) -> SimpleNamespace:
+        """Where programs look for the name of a handle's class."""
+        interface = self._ray_interface
+        return SimpleNamespace(
+            module_name=interface.module, class_name=interface.class_name, function_name="__init__"
+        )
+
     def __getattr__(self, name: str) -> ActorMethod:
         if name.startswith("_ray_") or name not in self._ray_interface.methods:
             raise AttributeError(f"'ActorHandle' object has no attribute '{name}'")
@@ -105,7 +128,9 @@ class ActorHandle(Generic[T]):
         return list(self._ray_interface.methods)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, ActorHandle) and other._ray_actor is self._ray_actor
+        if not isinstance(other, ActorHandle):
+            return NotImplemented
+        return other._ray_actor is self._ray_actor
 
     def __hash__(self) -> int:
         return self._ray_actor._id

@@ -8,10 +8,11 @@ from typing import Any, TypeVar, overload
 from miniray import _session
 from miniray._client import waiting
 from miniray._client.client import Client
-from miniray._client.refs import ObjectRef
+from miniray._client.refs import ObjectRef, UnownedRef
 from miniray._client.scope import process
 from miniray._client.streams import ObjectRefGenerator
 from miniray._client.values import Failure
+from miniray._wire.serialization import name_subject
 from miniray.exceptions import GetTimeoutError
 
 T = TypeVar("T")
@@ -21,13 +22,19 @@ _TIMED_OUT = "Get timed out: some object(s) not ready."
 
 
 def put(value: T, *, _owner: object = None) -> ObjectRef[T]:
-    """Store a snapshot of `value`. It outlives its maker, so it needs no other `_owner`."""
-    if type(value) is ObjectRef:
+    """Store a snapshot of `value`."""
+    if type(value) is ObjectRef or _owner is not None:
+        if _owner is not None:
+            raise ValueError("The `_owner` argument to `ray.put` has been removed from Ray.")
         raise TypeError(
-            "Calling 'put' on an ObjectRef is not allowed. If you really want to do this, you can"
-            " wrap the ObjectRef in a list and call 'put' on it."
+            "Calling 'put' on an ray.ObjectRef is not allowed. To store the ref itself, wrap it in"
+            " a list."
         )
-    return (process.scope or _session.scope()).client.put(value)
+    try:
+        return (process.scope or _session.scope()).client.put(value)
+    except TypeError as error:
+        name_subject(error, "the put value")
+        raise
 
 
 @overload
@@ -39,7 +46,9 @@ def get(object_refs: list[Any], *, timeout: float | None = None) -> list[Any]: .
 def get(object_refs: Any, *, timeout: float | None = None) -> Any:
     """The value of a ref, or the values of a list of refs. A call's error is raised here."""
     if timeout is not None and timeout < 0:
-        raise ValueError(f"The 'timeout' argument must be nonnegative. Received {timeout}")
+        if timeout != -1:
+            raise ValueError(f"The 'timeout' argument must be nonnegative. Received {timeout}")
+        timeout = None
     if type(object_refs) is ObjectRef:
         if object_refs._value is None and not waiting.wait_for_one(object_refs, timeout):
             raise GetTimeoutError(_TIMED_OUT)
@@ -47,6 +56,7 @@ def get(object_refs: Any, *, timeout: float | None = None) -> Any:
     if isinstance(object_refs, ObjectRefGenerator):
         return object_refs
     if not isinstance(object_refs, list):
+        _refuse_unowned(object_refs)
         raise ValueError(
             f"Invalid type of object refs, {type(object_refs)}, is given. 'object_refs' must"
             " either be an ObjectRef or a list of ObjectRefs."
@@ -54,11 +64,19 @@ def get(object_refs: Any, *, timeout: float | None = None) -> Any:
     return _get_all(object_refs, timeout)
 
 
+def _refuse_unowned(ref: object) -> None:
+    if isinstance(ref, UnownedRef):
+        ref.refuse()
+
+
 def _get_all(refs: list[ObjectRef[Any]], timeout: float | None) -> list[Any]:
     client = _session.scope().client
     for ref in refs:
         if type(ref) is not ObjectRef:
-            raise TypeError(f"Attempting to call `get` on the value {ref!r}, not an ObjectRef.")
+            _refuse_unowned(ref)
+            raise TypeError(
+                f"Attempting to call `get` on the value {ref!r}, which is not an ray.ObjectRef."
+            )
         if ref._client is not client:
             client.check_owns(ref)
     if not waiting.wait_for_all(client, refs, timeout):
@@ -105,8 +123,8 @@ def wait(
     refs = refs or _refs_to_await(client, ray_waitables)
     if not 0 < num_returns <= len(refs):
         raise ValueError(
-            f"Invalid number of objects to return {num_returns}: num_returns cannot be less than"
-            " 1, or greater than the number of ray_waitables provided to ray.wait."
+            f"Invalid number of objects to return {num_returns}: num_returns cannot be greater"
+            " than the number of ray_waitables provided to ray.wait, or less than 1."
         )
     positions = waiting.wait_for_some(client, refs, num_returns, timeout)
     if client.attention[0]:
@@ -126,6 +144,7 @@ def _refs_to_await(client: Client, waitables: list[Any]) -> list[ObjectRef[Any]]
     refs = waitables
     if set(map(type, waitables)) != {ObjectRef}:
         for each in waitables:
+            _refuse_unowned(each)
             if not isinstance(each, ObjectRef | ObjectRefGenerator):
                 raise TypeError(
                     "wait() expected a list of ray.ObjectRef or ray.ObjectRefGenerator,"

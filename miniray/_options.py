@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from miniray import _pickling, _runtime_env
 from miniray._wire import calls
@@ -113,12 +114,14 @@ _PLACING_RULES = {
     "placement_group_capture_child_tasks": _Rule((bool, _NONE)),
     "label_selector": _unsupported(),
     "fallback_strategy": _unsupported(),
-    **{name: _CALL_RULES[name] for name in ("name", "enable_task_events", "_labels")},
+    **{name: _CALL_RULES[name] for name in ("name", "_labels")},
+    "enable_task_events": _Rule((bool,)),
 }
 _RULES = {
     "remote functions": {
-        **_PLACING_RULES,
         **_CALL_RULES,
+        **_PLACING_RULES,
+        "retry_exceptions": _Rule((bool, list, tuple), _retry_problem),
         "max_calls": _count(0),
         "max_retries": _count(-1),
         "object_store_memory": _Rule(
@@ -147,6 +150,14 @@ _RULES = {
         "tensor_transport": _unsupported(),
     },
 }
+_RULES["@method"] = {
+    name: rule for name, rule in _RULES["actor methods"].items() if name not in ("name", "_labels")
+}
+_UNKNOWN_KEYWORD = {
+    "actor methods": (TypeError, "An actor's method got an unexpected keyword argument '{name}'."),
+    "@method": (AssertionError, "Unexpected keyword argument to @ray.method: '{name}'."),
+}
+_INVALID_KEYWORD = ValueError, "Invalid option keyword {name} for {subject}."
 
 
 def validate(subject: str, options: Mapping[str, Any], fixed: str | None = None) -> Options:
@@ -154,9 +165,8 @@ def validate(subject: str, options: Mapping[str, Any], fixed: str | None = None)
     rules = _RULES[subject]
     for name, value in options.items():
         if name not in rules:
-            raise ValueError(
-                f"Invalid option keyword {name} for {subject}. Valid ones are {list(rules)}."
-            )
+            error, text = _UNKNOWN_KEYWORD.get(subject, _INVALID_KEYWORD)
+            raise error(f"{text.format(name=name, subject=subject)} Valid ones are {list(rules)}.")
         if name == fixed:
             raise ValueError(f"Setting '{name}' is not supported in '.options()'.")
         if not isinstance(value, rules[name].types):
@@ -166,10 +176,49 @@ def validate(subject: str, options: Mapping[str, Any], fixed: str | None = None)
             )
         if value is not None and (problem := rules[name].problem(name, value)):
             raise ValueError(problem)
+    _warn_of_deprecated(options)
     checked = dict(options)
     if "runtime_env" in checked:
         checked["runtime_env"] = _runtime_env.validate(checked["runtime_env"])
     return checked
+
+
+def _warn_of_deprecated(options: Mapping[str, Any]) -> None:
+    """A suite that turns warnings into errors must meet the same ones."""
+    if options.get("num_returns") == "dynamic":
+        from miniray.util.annotations import RayDeprecationWarning
+
+        text = "num_returns='dynamic' is deprecated in Ray. Use num_returns='streaming'."
+        warnings.warn(text, RayDeprecationWarning, stacklevel=4)
+    if options.get("object_store_memory") is not None:
+        text = "Setting 'object_store_memory' for actors is deprecated: it reserves nothing."
+        warnings.warn(text, DeprecationWarning, stacklevel=4)
+    if options.get("placement_group", "default") != "default":
+        text = "placement_group parameter is deprecated. Use scheduling_strategy."
+        warnings.warn(text, DeprecationWarning, stacklevel=4)
+
+
+def check_together(options: Options) -> None:
+    """What can be judged only once a variant's options are merged with the decorator's."""
+    if options.get("get_if_exists") and not options.get("name"):
+        raise ValueError("The actor name must be specified to use `get_if_exists`.")
+    # The classes are told by their methods, because their modules import this one.
+    strategy, group = options.get("scheduling_strategy"), options.get("placement_group", "default")
+    if not isinstance(strategy, str | None) and not hasattr(strategy, "_place"):
+        raise TypeError(f"The type of keyword 'scheduling_strategy' cannot be {type(strategy)}.")
+    if not isinstance(group, str | None) and not hasattr(group, "_strategy"):
+        raise TypeError(f"The type of keyword 'placement_group' cannot be {type(group)}.")
+    if group not in ("default", None) and strategy is not None:
+        raise ValueError(
+            "Placement groups should be specified via the scheduling_strategy option."
+            " The placement_group option is deprecated."
+        )
+
+
+def refuse_chaining(**_: object) -> NoReturn:
+    raise AttributeError(
+        "What `.options()` returns has no attribute 'options'. Give all options in one call."
+    )
 
 
 def value_or(options: Options, name: str, default: Any) -> Any:

@@ -37,17 +37,10 @@ def shape_of(scope: Scope, options: Options, default_cpus: float) -> Shape:
     strategy = options.get("scheduling_strategy")
     group = options.get("placement_group", "default")
     if group not in ("default", None):
-        if strategy is not None:
-            raise ValueError(
-                "Placement groups should be specified via the scheduling_strategy option."
-                " The placement_group option is deprecated."
-            )
         index = options.get("placement_group_bundle_index", -1)
         strategy = group._strategy(index, options.get("placement_group_capture_child_tasks"))
     if isinstance(strategy, Strategy):
         return strategy._place(shape, scope)
-    if strategy is not None and not isinstance(strategy, str):
-        raise TypeError(f"{strategy!r} is not a scheduling strategy.")
     if heritage.group and strategy is None and group == "default":
         return shape._replace(group=heritage.group, captures_children=True)
     return shape

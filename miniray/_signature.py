@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from inspect import Parameter
 from typing import Any
 
+from miniray._client.call import Target
 from miniray._wire.interface import Parameters
 
 ANYTHING: Parameters = (
@@ -24,6 +26,30 @@ def parameters_of(function: Callable[..., Any], skip_first: bool = False) -> Par
     if skip_first and found and found[0].kind <= Parameter.POSITIONAL_OR_KEYWORD:
         del found[0]
     return tuple((each.name, int(each.kind), each.default is not each.empty) for each in found)
+
+
+def module_of(definition: Any) -> str:
+    """Ray names a script's module after its file."""
+    module: str = definition.__module__ or ""
+    if module != "__main__":
+        return module
+    return inspect.getmodulename(getattr(sys.modules[module], "__file__", None) or "") or module
+
+
+class Decorated:
+    """A target under an `__ray_invocation_decorator__`, whose output is what must fit."""
+
+    def __init__(self, target: Target, parameters: Parameters, decorator: Any) -> None:
+        self._target = target
+        self._parameters = parameters
+        self._decorator = decorator
+
+    def submit(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self._decorator(self._invoke)(args, kwargs)
+
+    def _invoke(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        check(self._parameters, len(args), tuple(kwargs))
+        return self._target.submit(tuple(args), kwargs)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, Generic, NoReturn, TypeVar, overload
 
 from miniray import _options, _pickling, _placing, _session, _signature
 from miniray._client import code
 from miniray._client.call import capture
 from miniray._client.client import Client
-from miniray._client.scope import current_scope
+from miniray._client.scope import EXIT_REQUESTED, current_scope
 from miniray._client.values import payload_of
 from miniray._generic import T
 from miniray._handles import ActorHandle, ActorMethod
@@ -36,6 +37,12 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _DEFAULT_ASYNC_CONCURRENCY = 1000
 _METHOD_OPTIONS = "__ray_method_options__"
 _RESOURCE_OPTIONS = ("num_cpus", "num_gpus", "memory", "resources", "accelerator_type")
+_METADATA = {
+    **dict.fromkeys((*_RESOURCE_OPTIONS, "runtime_env", "concurrency_groups")),
+    "scheduling_strategy": None,
+    "max_restarts": 0,
+    "max_task_retries": 0,
+}
 
 
 class ActorClassInheritanceException(TypeError):
@@ -48,7 +55,7 @@ def method(function: _Function, /) -> _Function: ...
 def method(**options: Any) -> Callable[[_Function], _Function]: ...
 def method(*args: Any, **options: Any) -> Any:
     """Set default options for an actor's method, as in `@method(num_returns=2)`."""
-    checked = _options.validate("actor methods", options)
+    checked = _options.validate("@method", options)
 
     def annotate(function: Callable[..., Any]) -> Callable[..., Any]:
         _options.returns_of(checked, _is_generator(function))
@@ -65,6 +72,7 @@ def exit_actor() -> NoReturn:
     scope = current_scope()
     if scope is None or scope.actor is None:
         raise TypeError("exit_actor API is called on a non-actor worker. Call it inside an actor.")
+    scope.cancelled.add(EXIT_REQUESTED)  # in case the method catches what is raised
     raise AsyncioActorExit() if load_interface(scope.actor.interface).is_async else ActorExit(0)
 
 
@@ -73,24 +81,30 @@ def _is_generator(function: object) -> bool:
 
 
 def _describe(function: Any, takes_self: bool) -> Method:
-    options = getattr(function, _METHOD_OPTIONS, {})
-    return Method(_signature.parameters_of(function, takes_self), _is_generator(function), options)
+    return Method(
+        _signature.parameters_of(function, takes_self),
+        _is_generator(function) or _is_generator(inspect.unwrap(function)),
+        getattr(function, _METHOD_OPTIONS, {}),
+        getattr(function, "__ray_invocation_decorator__", None),
+    )
 
 
 class _Definition:
     """What a class's variants share."""
 
     def __init__(self, cls: type) -> None:
+        if inspect.isabstract(cls):
+            missing = ", ".join(sorted(getattr(cls, "__abstractmethods__", ())))
+            raise TypeError(f"Can't instantiate abstract class {cls.__name__}: it lacks {missing}.")
         self.cls = cls
+        self.module = _signature.module_of(cls)
         functions = dict(inspect.getmembers(cls, _is_method))
         self.is_async = any(
             inspect.iscoroutinefunction(each) or inspect.isasyncgenfunction(each)
             for each in functions.values()
         )
         self.methods = {name: _describe(each, True) for name, each in BUILT_IN_METHODS.items()}
-        self.methods["__init__"] = Method(
-            () if _takes_nothing(cls) else _signature.ANYTHING, False, {}
-        )
+        self.methods["__init__"] = Method((), False, {})
         for name, function in functions.items():
             static = isinstance(inspect.getattr_static(cls, name, None), staticmethod)
             self.methods[name] = _describe(function, not static and not inspect.ismethod(function))
@@ -98,7 +112,7 @@ class _Definition:
 
     def code_for(self, client: Client) -> code.Code:
         if self._exported is None or self._exported[0] is not client:
-            name = f"the actor class {self.cls.__name__}"
+            name = f"the actor class {self.module}.{self.cls.__name__}.__init__"
             self._exported = client, code.export(client, self.cls, name)
         return self._exported[1]
 
@@ -111,10 +125,6 @@ def _is_method(member: object) -> bool:
     return inspect.isfunction(member) or inspect.ismethod(member) or compiled
 
 
-def _takes_nothing(cls: Any) -> bool:
-    return cls.__init__ is object.__init__ and cls.__new__ is object.__new__
-
-
 class ActorClass(Generic[T]):
     """A class whose instances run in workers. Make one with `.remote(...)`."""
 
@@ -122,12 +132,30 @@ class ActorClass(Generic[T]):
         if namespace:  # Python took this class for a metaclass
             raise ActorClassInheritanceException(
                 f"Attempted to define subclass '{cls}' of an actor class. Inheriting from actor"
-                " classes is not supported. Inherit from a plain class, and decorate the subclass."
+                " classes is not currently supported. Inherit from a plain class, and decorate"
+                " the subclass."
             )
         self._definition = _Definition(cls)
         self._default_options = _options.validate("actors", options)
         self.__ray_actor_class__ = cls
+        _options.check_together(self._default_options)
         self.__doc__ = cls.__doc__
+        self.__module__ = cls.__module__
+
+    @property
+    def __ray_metadata__(self) -> SimpleNamespace:
+        """Tests take `modified_class` from here, to make an instance in their own process."""
+        cls = self._definition.cls
+        methods = dict(inspect.getmembers(cls, _is_method))
+        return SimpleNamespace(
+            class_name=cls.__name__,
+            modified_class=cls,
+            method_meta=SimpleNamespace(methods=methods),
+            **{name: self._default_options.get(name, usual) for name, usual in _METADATA.items()},
+        )
+
+    def _remote(self, args: Any = None, kwargs: Any = None, **options: Any) -> ActorHandle[T]:
+        return self.options(**options).remote(*args or (), **kwargs or {})
 
     def options(self, **options: Any) -> ActorClass[T]:
         """The same class with these options changed."""
@@ -135,6 +163,8 @@ class ActorClass(Generic[T]):
         variant = object.__new__(ActorClass)
         variant.__dict__.update(self.__dict__)
         variant._default_options = {**self._default_options, **changes}
+        variant.__dict__["options"] = _options.refuse_chaining
+        _options.check_together(variant._default_options)
         return variant
 
     def remote(self, /, *args: Any, **kwargs: Any) -> ActorHandle[T]:
@@ -142,14 +172,13 @@ class ActorClass(Generic[T]):
         definition, options = self._definition, self._default_options
         name, namespace = options.get("name"), options.get("namespace")
         if name == "" or namespace == "":
-            raise ValueError("An actor's name and namespace cannot be an empty string.")
+            raise ValueError("Actor name cannot be an empty string, and neither can its namespace.")
         scope = _session.scope()
         client = scope.client
         namespace = namespace or client.settings.namespace
-        if options.get("get_if_exists"):
-            if name is None:
-                raise ValueError("The actor name must be specified to use `get_if_exists`.")
-            if found := client.objects.find_actor(messages.FindActor(name, namespace)):
+        if name and options.get("get_if_exists"):
+            question = messages.FindActor(name, namespace)
+            if found := client.objects.find_actor(question):
                 return ActorHandle(*found)
         _signature.check(definition.methods["__init__"].parameters, len(args), tuple(kwargs))
         interface = _pickling.dumps(self._interface())
@@ -202,6 +231,7 @@ class ActorClass(Generic[T]):
             )
         return Interface(
             class_name=definition.cls.__name__,
+            module=definition.module,
             methods=definition.methods,
             is_async=definition.is_async,
             max_concurrency=width,

@@ -14,16 +14,25 @@ from miniray._client.client import Client
 from miniray._client.scope import Heritage, Scope, process, thread_scope
 from miniray._generic import T
 from miniray._options import Options
+from miniray._signature import Decorated
 
 _DEFAULT_MAX_RETRIES = 3
+_NO_ASYNC = (
+    "'async def' should not be used for remote tasks. You can wrap the async function with"
+    " `asyncio.run(f())`, or make it a method of an actor."
+)
 
 
 class _Definition:
     """What a function's variants share. Its closure is captured at the first call of a run."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
+        if inspect.iscoroutinefunction(function):
+            raise ValueError(_NO_ASYNC)
         self.function = function
         self.name: str = function.__name__
+        self.module = _signature.module_of(function)
+        self.decorator = getattr(function, "__ray_invocation_decorator__", None)
         self.parameters = _signature.parameters_of(function)
         self.is_generator = inspect.isgeneratorfunction(function)
         self._exported: tuple[Client, code.Code] | None = None
@@ -31,12 +40,10 @@ class _Definition:
     def code_for(self, client: Client) -> code.Code:
         if self._exported is None or self._exported[0] is not client:
             function = self.function
-            if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
-                raise ValueError(
-                    "'async def' should not be used for remote tasks. You can wrap the async"
-                    " function with `asyncio.run(f())`, or make it a method of an actor."
-                )
-            self._exported = client, code.export(client, function, f"the function {self.name}")
+            if inspect.isasyncgenfunction(function):
+                raise ValueError(_NO_ASYNC)
+            name = f"the function {self.module}.{self.name}"
+            self._exported = client, code.export(client, function, name)
         return self._exported[1]
 
     def __getstate__(self) -> dict[str, Any]:
@@ -51,15 +58,19 @@ class RemoteFunction(Generic[T]):
         self._function = function
         self._default_options = _options.validate("remote functions", options)
         _options.returns_of(self._default_options, self._definition.is_generator)
-        self._counts = _signature.positional_counts(self._definition.parameters)
-        self._bound: tuple[Heritage | None, Target | None] = None, None
+        _options.check_together(self._default_options)
+        self._function_name = f"{function.__module__}.{function.__name__}"
+        definition = self._definition
+        self._parameters = _signature.ANYTHING if definition.decorator else definition.parameters
+        self._counts = _signature.positional_counts(self._parameters)
+        self._bound: tuple[Heritage | None, Target | Decorated | None] = None, None
         functools.update_wrapper(self, function, updated=())
         del self.__wrapped__  # type: ignore[attr-defined]
 
     def remote(self, /, *args: Any, **kwargs: Any) -> T:
         """Start the function in a worker, and return at once with a ref for its result."""
         if kwargs or len(args) not in self._counts:
-            _signature.check(self._definition.parameters, len(args), tuple(kwargs))
+            _signature.check(self._parameters, len(args), tuple(kwargs))
         scope = thread_scope.get() or process.scope or _session.scope()
         heritage, target = self._bound
         if heritage is not scope.heritage or target is None:
@@ -79,9 +90,14 @@ class RemoteFunction(Generic[T]):
         variant.__dict__.update(self.__getstate__())
         variant._default_options = {**self._default_options, **changes}
         _options.returns_of(variant._default_options, self._definition.is_generator)
+        _options.check_together(variant._default_options)
+        variant.__dict__["options"] = _options.refuse_chaining
         return variant
 
-    def _bind(self, scope: Scope) -> Target:
+    def _remote(self, args: Any = None, kwargs: Any = None, **options: Any) -> Any:
+        return self.options(**options).remote(*args or (), **kwargs or {})
+
+    def _bind(self, scope: Scope) -> Target | Decorated:
         client, definition, options = scope.client, self._definition, self._default_options
         heritage = scope.heritage
         exported = definition.code_for(client)
@@ -94,15 +110,18 @@ class RemoteFunction(Generic[T]):
             definition.is_generator,
             code=exported.digest,
             max_calls=max_calls,
+            module=definition.module,
         )
         retries = _options.value_or(options, "max_retries", _DEFAULT_MAX_RETRIES)
         queue = client.tasks.queue_for(shape, scope.worker)
-        target = Target(client, queue, routine, retries, code=exported)
+        plain = Target(client, queue, routine, retries, code=exported)
+        decorator = definition.decorator
+        target = Decorated(plain, definition.parameters, decorator) if decorator else plain
         self._bound = heritage, target
         return target
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        name = self._definition.name
+        name = self._function_name
         raise TypeError(
             f"Remote functions cannot be called directly. Instead of running '{name}()',"
             f" try '{name}.remote()'."

@@ -8,11 +8,12 @@ from typing import Any
 from miniray import _session
 from miniray._client.scope import Scope
 from miniray._handles import ActorHandle
-from miniray._ids import ActorID, JobID, NodeID, PlacementGroupID, TaskID, WorkerID
+from miniray._ids import JOB, ActorID, JobID, NodeID, PlacementGroupID, TaskID, WorkerID
 from miniray._wire import ids
+from miniray._wire.interface import load_interface
 from miniray._wire.messages import RESOURCE_UNIT
 
-_JOB = JobID.from_int(1)
+_OTHER_ACCELERATORS = "TPU", "NPU", "HPU", "MLU", "RBLN", "MBLT", "TTNPU", "FURIOSA", "neuron_cores"
 
 
 class RuntimeContext:
@@ -27,7 +28,7 @@ class RuntimeContext:
 
     @property
     def job_id(self) -> JobID:
-        return _JOB
+        return JOB
 
     @property
     def node_id(self) -> NodeID:
@@ -107,7 +108,7 @@ class RuntimeContext:
 
     def get_task_function_name(self) -> str | None:
         running = self._scope.current_call
-        return running[1].function_name if running else None
+        return f"{running[1].module}.{running[1].function_name}" if running else None
 
     def get_actor_name(self) -> str | None:
         actor = self._scope.actor
@@ -128,16 +129,25 @@ class RuntimeContext:
     def get_accelerator_ids(self) -> dict[str, list[str]]:
         scope = self._scope
         names = scope.client.settings.gpu_names
-        return {"GPU": [names[index] for index in scope.grant.gpus] if scope.grant else []}
+        gpus = [names[index] for index in scope.grant.gpus] if scope.grant else []
+        return {"GPU": gpus} | {kind: [] for kind in _OTHER_ACCELERATORS}
 
     def is_canceled(self) -> bool:
         """Whether `cancel` has been called on the running call."""
         running = self._scope.current_call
         if running is None:
             raise RuntimeError("This method is only available inside a task or an actor.")
+        actor = self._scope.actor
+        if actor and load_interface(actor.interface).is_async:
+            raise RuntimeError(
+                "This method is not supported in an async actor. Catch asyncio.CancelledError."
+            )
         return running[0] in self._scope.cancelled
+
+
+_CONTEXT = RuntimeContext()
 
 
 def get_runtime_context() -> RuntimeContext:
     """The context of the calling driver, task or actor."""
-    return RuntimeContext()
+    return _CONTEXT

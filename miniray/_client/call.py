@@ -140,7 +140,11 @@ def capture(
         if type(value) is ObjectRef:
             args, kwargs, dependencies = _separate_refs(client, args, kwargs)
             break
-    pickled = serialization.dump([args, kwargs] if kwargs else args)
+    try:
+        pickled = serialization.dump([args, kwargs] if kwargs else args)
+    except TypeError as error:
+        serialization.name_subject(error, "the arguments")
+        raise
     if isinstance(pickled, bytes):
         return pickled, None, dependencies
     parcel: Parcel = codec.wrap(client, pickled)

@@ -78,7 +78,7 @@ def export(client: Client, definition: object, name: str) -> Code:
             definition = _as_if_sent(definition)
         pickled = serialization.dump((_ImportPath(), definition))
     except TypeError as error:
-        raise TypeError(f"Could not serialize {name}. {error}") from (error.__cause__ or error)
+        raise serialization.failure(error.__cause__ or error, name) from (error.__cause__ or error)
     digest = hashlib.blake2b(digest_size=16)
     if isinstance(pickled, bytes):
         digest.update(pickled)

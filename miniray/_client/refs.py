@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from miniray._client.scope import current_scope
+from miniray._ids import JOB, JobID, TaskID
 from miniray._wire import ids
 from miniray._wire.serialization import Tracked
 from miniray.exceptions import RaySystemError
@@ -20,6 +22,8 @@ if TYPE_CHECKING:
     from miniray._client.values import Value
 
 R = TypeVar("R", covariant=True)
+
+_NIL = b"\xff" * 28
 
 
 class ObjectRef(Tracked, Generic[R]):
@@ -44,11 +48,21 @@ class ObjectRef(Tracked, Generic[R]):
             raise TypeError(f"Unsupported type: {type(binary)}")
         if len(binary) != cls.size():
             raise ValueError(f"ID string needs to have length {cls.size()}, got {len(binary)}")
-        client = _running_client()
-        id_ = ids.from_binary(binary, client.settings.session)
-        if id_ is None:
-            raise ValueError(f"ObjectRef({binary.hex()}) does not belong to this run of miniray.")
-        return client.objects.adopt([id_])[0]
+        scope = current_scope()
+        id_ = ids.from_binary(binary, scope.client.settings.session) if scope else None
+        if scope and id_ is not None:
+            return scope.client.objects.adopt([id_])[0]
+        ref = object.__new__(UnownedRef)
+        ref._binary = binary
+        return ref
+
+    @classmethod
+    def nil(cls) -> ObjectRef[Any]:
+        return cls(_NIL)
+
+    @classmethod
+    def from_random(cls) -> ObjectRef[Any]:
+        return cls(os.urandom(cls.size()))
 
     @classmethod
     def from_binary(cls, binary: bytes) -> ObjectRef[Any]:
@@ -70,7 +84,14 @@ class ObjectRef(Tracked, Generic[R]):
         return self.binary().hex()
 
     def is_nil(self) -> bool:
-        return False
+        return self.binary() == _NIL
+
+    def task_id(self) -> TaskID:
+        """The id of the call, if this is its first or only result."""
+        return TaskID(self.binary()[: TaskID.size()])
+
+    def job_id(self) -> JobID:
+        return JOB
 
     def future(self) -> concurrent.futures.Future[R]:
         """A standard future for the value."""
@@ -106,6 +127,34 @@ class ObjectRef(Tracked, Generic[R]):
     def _reduce_tracked(self) -> tuple[Any, ...]:
         self._client.objects.refs[self._id] = self
         return _known_ref, (self._id,)
+
+
+class UnownedRef(ObjectRef[Any]):
+    """An id that this run did not make. It compares and prints, and names no object."""
+
+    __slots__ = ("_binary",)
+
+    _binary: bytes
+
+    def binary(self) -> bytes:
+        return self._binary
+
+    def refuse(self) -> NoReturn:
+        raise ValueError(f"{self} does not belong to this run of miniray: its owner is unknown.")
+
+    _client = _call = _value = property(refuse)  # type: ignore[assignment]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, UnownedRef) and other._binary == self._binary
+
+    def __hash__(self) -> int:
+        return hash(self._binary)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ObjectRef, (self._binary,)
+
+    def _reduce_tracked(self) -> NoReturn:
+        self.refuse()
 
 
 def new_ref(client: Client, id_: int, value: Value | None, call: Call | None) -> ObjectRef[Any]:

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 Running = tuple[int, Routine]
 
+# Put among a scope's cancelled calls, which the end of every call looks at, by `exit_actor`.
+EXIT_REQUESTED = -1
+
 # A wait shorter than this is not worth two messages to the head.
 _LENDING_DELAY_SECONDS = 0.001
 _PATIENCE_SECONDS = 0.5

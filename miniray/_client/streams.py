@@ -89,13 +89,19 @@ class ObjectRefGenerator:
     def __iter__(self) -> ObjectRefGenerator:
         return self
 
-    def __next__(self) -> ObjectRef[Any]:
+    def _next_sync(self, timeout_s: float | None = None) -> ObjectRef[Any]:
+        """The next ref, or the nil ref if none comes in time."""
+        if timeout_s is not None and timeout_s < 0:
+            timeout_s = None
         stream = self._stream
         while (ref := stream.take()) is None:
             if stream.exhausted:
                 raise StopIteration
-            waiting.wait_for_one(stream.readiness(), None)
+            if not waiting.wait_for_one(stream.readiness(), timeout_s):
+                return ObjectRef.nil()
         return ref
+
+    __next__ = _next_sync
 
     def __aiter__(self) -> ObjectRefGenerator:
         return self
@@ -108,9 +114,28 @@ class ObjectRefGenerator:
             await stream.client.callbacks.ready(stream.readiness())
         return ref
 
+    async def _next_async(self, timeout_s: float | None = None) -> ObjectRef[Any]:
+        import asyncio
+
+        if timeout_s is None or timeout_s < 0 or self.next_ready() or self.is_finished():
+            return await self.__anext__()
+        try:
+            return await asyncio.wait_for(self.__anext__(), timeout_s)
+        except asyncio.TimeoutError:
+            return ObjectRef.nil()
+
+    def _unsupported(self, *_: object) -> NoReturn:
+        raise NotImplementedError(
+            "A remote generator can only be iterated. To stop it, call `ray.cancel(gen)`."
+        )
+
+    send = throw = close = asend = athrow = aclose = _unsupported
+
     def completed(self) -> ObjectRef[None]:
         """Ready when the generator has ended; `get` raises its error."""
         return self._stream.completion
+
+    _generator_ref = property(completed)
 
     def next_ready(self) -> bool:
         """Whether `next` would give a ref without waiting."""

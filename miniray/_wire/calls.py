@@ -37,3 +37,4 @@ class Routine(NamedTuple):
     max_calls: int
     concurrency_group: str | None
     backpressure: int
+    module: str = ""

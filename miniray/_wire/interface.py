@@ -14,10 +14,12 @@ class Method(NamedTuple):
     parameters: Parameters
     is_generator: bool
     options: dict[str, Any]
+    decorator: Any = None  # its __ray_invocation_decorator__
 
 
 class Interface(NamedTuple):
     class_name: str
+    module: str
     methods: dict[str, Method]
     is_async: bool
     max_concurrency: int

@@ -76,6 +76,19 @@ _idle: list[_Pickler] = []
 _dump = pickle.Pickler.dump
 
 
+def failure(error: BaseException, subject: str) -> TypeError:
+    return TypeError(
+        f"Could not serialize {subject}: {str(error).rstrip('.')}."
+        " `util.inspect_serializability` finds the part that is at fault."
+    )
+
+
+def name_subject(error: TypeError, subject: str) -> None:
+    """Make an error from `dump` say what the value was."""
+    if error.__cause__:
+        error.args = failure(error.__cause__, subject).args
+
+
 def dump(value: object) -> bytes | Pickled:
     """Bytes for a small value that has neither buffers nor refs."""
     try:
@@ -85,10 +98,7 @@ def dump(value: object) -> bytes | Pickled:
     try:
         _dump(pickler, value)
     except (TypeError, pickle.PicklingError, RecursionError) as error:
-        raise TypeError(
-            f"Could not serialize the value: {error}."
-            " `util.inspect_serializability` finds the part that is at fault."
-        ) from error
+        raise failure(error, "the value") from error
     parts = pickler.parts
     first = parts[0]
     size = len(first)

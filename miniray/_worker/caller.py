@@ -19,12 +19,13 @@ from miniray._wire.payloads import Payload
 class Binding:
     """A routine, and from its first call on, the function that it names."""
 
-    __slots__ = ("code", "function", "plain", "routine")
+    __slots__ = ("awaited", "code", "function", "plain", "routine")
 
     def __init__(self, routine: Routine, code: Payload | None) -> None:
         self.routine = routine
         self.code = code
         self.function: Callable[..., Any] | None = None
+        self.awaited = False
         self.plain = routine.returns == 1
 
 

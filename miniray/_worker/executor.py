@@ -10,13 +10,13 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from miniray._client.scope import Scope
+from miniray._client.scope import EXIT_REQUESTED, Scope
 from miniray._wire import calls, ids
 from miniray._wire.calls import RESULT
 from miniray._wire.framing import Frame, pack, pack_plain
 from miniray._wire.payloads import failure_payload
 from miniray._worker import inputs, output, results
-from miniray._worker.builtins import BUILT_IN_METHODS
+from miniray._worker.builtins import BUILT_IN_METHODS, ActorExit
 from miniray._worker.caller import Binding, Caller
 from miniray.exceptions import AsyncioActorExit, RayError, TaskCancelledError
 
@@ -70,12 +70,10 @@ class Executor:
                 self._check_cancelled(call)
             value = function(*args, **kwargs)
             del args, kwargs
-            if inspect.iscoroutine(value):
+            if binding.awaited:
                 value = await value
             if binding.routine.returns == calls.STREAMING:
                 value = await self._stream_async(caller, binding, call, value)
-            elif inspect.isasyncgen(value):
-                value = (item for item in [each async for each in value])
             reply = self._reply_for(caller, binding, call, value)
         except (SystemExit, AsyncioActorExit):
             raise
@@ -109,6 +107,7 @@ class Executor:
             function = inspect.getattr_static(kind, routine.method, default)
             if hasattr(function, "__get__"):
                 function = function.__get__(self.instance, kind)
+        binding.awaited = inspect.iscoroutinefunction(function)
         binding.function = function
         return function
 
@@ -117,11 +116,15 @@ class Executor:
         if binding.routine.returns == calls.STREAMING:
             if value is not None:
                 self._stream(caller, binding, call, value)
-        elif not binding.plain:
-            return results.shaped_reply(client, caller.client, call, binding.routine, value)
-        else:
-            return pack_plain((RESULT, call, *results.deliverable(client, caller.client, value)))
-        return pack((RESULT, call, _NONE, 0))
+            return pack((RESULT, call, _NONE, 0))
+        if binding.plain:
+            try:
+                payload, anchor = results.deliverable(client, caller.client, value)
+                return pack_plain((RESULT, call, payload, anchor))
+            except TypeError:
+                if not inspect.isgenerator(value):
+                    raise
+        return results.shaped_reply(client, caller.client, call, binding.routine, value)
 
     def _stream(self, caller: Caller, binding: Binding, call: int, items: Iterator[Any]) -> None:
         for index, item in enumerate(items):
@@ -172,10 +175,11 @@ class Executor:
         reported: RayError
         if isinstance(error, inputs.DependencyFailed):
             reported = error.task_error(routine.name)
-        elif isinstance(error, KeyboardInterrupt | asyncio.CancelledError) and (
-            call in self._cancelled or isinstance(error, asyncio.CancelledError)
+        elif isinstance(error, KeyboardInterrupt) or (
+            isinstance(error, asyncio.CancelledError) and binding.awaited
         ):
-            reported = TaskCancelledError(routine.name)
+            cancelled = TaskCancelledError(routine.name).with_traceback(error.__traceback__)
+            reported = results.task_error(cancelled, routine.name)
         else:
             reported = results.task_error(error, routine.name, self.instance)
             if actor := self._scope.actor:
@@ -187,9 +191,13 @@ class Executor:
 
     def _wind_up(self, binding: Binding, call: int, reply: bytes) -> bytes:
         output.finish_lines()
+        if EXIT_REQUESTED in self._cancelled:
+            raise ActorExit(0)
         if call not in self._cancelled:
             return reply
         self._cancelled.discard(call)
         if self._scope.actor is None:
             return reply
+        if binding.awaited:
+            return self._error_reply(binding, call, asyncio.CancelledError())
         return pack((RESULT, call, failure_payload(TaskCancelledError(binding.routine.name)), 0))

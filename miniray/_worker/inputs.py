@@ -17,6 +17,7 @@ from miniray.exceptions import RayTaskError
 
 _SLOW_IMPORTS = ("numpy", "torch")
 _MOST_FUNCTIONS = 512
+_LONGEST_GROWING_TRACE = 10_000  # a long chain of skipped tasks would cost its length squared
 
 
 class DependencyFailed(Exception):
@@ -27,10 +28,14 @@ class DependencyFailed(Exception):
 
     def task_error(self, function_name: str) -> RayTaskError:
         error = pickle.loads(self.payload[0])
-        if isinstance(error, RayTaskError):
+        if not isinstance(error, RayTaskError):
+            cause = error
+        elif len(error.traceback_str) < _LONGEST_GROWING_TRACE:
+            cause = error.cause
+        else:
             return error
         trace = "  At least one of the input arguments for this task could not be computed:\n"
-        return RayTaskError(function_name, f"{trace}{type(error).__name__}: {error}", error)
+        return RayTaskError(function_name, f"{trace}{type(error).__name__}: {error}", cause)
 
 
 def load(client: Client, payloads: Sequence[Payload]) -> list[Any]:

@@ -12,8 +12,9 @@ from typing import Any
 
 from miniray._client import codec
 from miniray._client.client import Client
+from miniray._client.refs import ObjectRef, new_ref
 from miniray._client.streams import DynamicObjectRefGenerator
-from miniray._client.values import Parcel
+from miniray._client.values import Failure, Parcel
 from miniray._wire import calls, messages
 from miniray._wire.framing import pack
 from miniray._wire.payloads import Payload, failure_payload, ids_in
@@ -46,17 +47,33 @@ def shaped_reply(
     """The reply of a call that does not stream."""
     count = routine.returns
     if count == calls.DYNAMIC:
-        value = DynamicObjectRefGenerator([client.put(item) for item in value])
-    if count < 2:
-        return pack((calls.RESULT, call, *deliverable(client, caller, value if count else None)))
-    if inspect.isgenerator(value):
+        value = DynamicObjectRefGenerator(_put_each(client, routine, value))
+    if count > 0 and inspect.isgenerator(value):
         results = _drain(client, caller, routine, value)
+    elif count < 2:
+        return pack((calls.RESULT, call, *deliverable(client, caller, value if count else None)))
     elif len(value) != count:
         raise ValueError(f"Task returned {len(value)} objects, but num_returns={count}.")
     else:
         encoded = [codec.encode(client, item) for item in value]
         results = [_hand_over(client, caller, item) for item in encoded]
     return pack((calls.RESULTS, call, results, None))
+
+
+def _put_each(client: Client, routine: calls.Routine, items: object) -> list[ObjectRef[Any]]:
+    """An error is one last ref."""
+    if not inspect.isgenerator(items):
+        raise ValueError('A call with num_returns="dynamic" must return a generator.')
+    refs = []
+    try:
+        for item in items:
+            refs.append(client.put(item))
+    except Exception as error:
+        if should_retry(error, routine.retry_on):
+            raise
+        failure = Failure.of(task_error(error, routine.name))
+        refs.append(new_ref(client, client.next_id(), failure, None))
+    return refs
 
 
 def _drain(
@@ -73,6 +90,8 @@ def _drain(
         if len(results) < count:
             raise ValueError(f"Task returned {len(results)} objects, but num_returns={count}.")
     except Exception as error:
+        if len(results) < count and should_retry(error, routine.retry_on):
+            raise
         failure = failure_payload(task_error(error, routine.name))
         results += [(failure, 0)] * (count - len(results))
     return results

@@ -162,7 +162,8 @@ class Worker:
         scope.restarted = order.restarted
         scope.accept(messages.as_grant(order.grant))
         name = f"{creation.label}.__init__"
-        routine = calls.Routine(name, name, b"", "__init__", 0, False, 0, None, 0)
+        module = load_interface(creation.interface).module
+        routine = calls.Routine(name, name, b"", "__init__", 0, False, 0, None, 0, module)
         scope.running = creation.actor, routine
         self._open_lanes(creation)
         try:
@@ -201,7 +202,11 @@ class Worker:
         code = request.code
         if actor := self._scope.actor:
             name = ids.actor_binary(actor.actor, self._client.settings.session).hex()
-            cause: RayTaskError | str = f"The actor {actor.label} has exited of its own accord."
+            how = "exit_actor()" if isinstance(request, ActorExit) else "sys.exit()"
+            cause: RayTaskError | str = (
+                f"The actor is dead because {how} is called (INTENDED_USER_EXIT)."
+                f" (class_name: {actor.label}, actor_id: {name})"
+            )
             if isinstance(request, _ConstructorFailed):
                 cause = request.error
             if not code:
