@@ -1,9 +1,10 @@
 """Ray's core API on one machine: tasks, actors, futures and shared objects."""
 
 import importlib as _importlib
-from typing import TYPE_CHECKING as _TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from miniray import actor, exceptions, remote_function, runtime_context, util
+from miniray._alias import install
 from miniray._client.refs import ObjectRef
 from miniray._client.streams import DynamicObjectRefGenerator, ObjectRefGenerator
 from miniray._cluster import available_resources, cluster_resources, get_gpu_ids, nodes
@@ -52,6 +53,7 @@ __all__ = [
     "get_gpu_ids",
     "get_runtime_context",
     "init",
+    "install",
     "is_initialized",
     "kill",
     "method",
@@ -67,7 +69,7 @@ __all__ = [
 
 _LAZY_MODULES = ("_private", "_raylet", "cloudpickle", "data", "job_config", "runtime_env", "types")
 
-if _TYPE_CHECKING:
+if TYPE_CHECKING:
     from miniray import cloudpickle as cloudpickle
     from miniray import job_config as job_config
     from miniray import runtime_env as runtime_env

@@ -8,6 +8,7 @@ import os
 import socket
 import subprocess
 
+from miniray import _alias, _coverage, _suite_modules
 from miniray._client.client import Client
 from miniray._client.head_link import HeadLink
 from miniray._client.output import OUTPUT_FLAG, OutputRelay
@@ -26,6 +27,11 @@ class Driver:
         with contextlib.ExitStack() as undo, contextlib.ExitStack() as theirs:
             arena = Arena(settings.arena_fds)
             undo.callback(arena.close)
+            _alias.announce(arena)
+            _suite_modules.note_runtime_start()
+            journal = self._journal = _coverage.open_journal()
+            if journal:
+                undo.callback(journal.close)
             link, far_link = socket.socketpair()
             answers, far_answers = socket.socketpair()
             undo.enter_context(link), undo.enter_context(answers)
@@ -37,6 +43,7 @@ class Driver:
             # Its own session keeps the terminal's Ctrl-C from everything but the driver.
             self._process = subprocess.Popen(
                 interpreter.command("miniray._bootstrap", *far),
+                env={**os.environ, _coverage.JOURNAL_VARIABLE: journal.path} if journal else None,
                 stdin=subprocess.DEVNULL,
                 stdout=self._relays[0].writing_fd,
                 stderr=self._relays[1].writing_fd,
@@ -87,6 +94,8 @@ class Driver:
             self._process.wait()
         for relay in self._relays:
             relay.close()
+        if self._journal:
+            self._journal.close()
 
 
 def _wait_for_exit(process: subprocess.Popen[bytes]) -> None:

@@ -11,6 +11,8 @@ from typing import Any
 
 import cloudpickle
 
+from miniray import _suite_modules
+
 
 class _Definitions:
     """In local mode, the functions, classes and mocks that have been passed by identity.
@@ -43,6 +45,8 @@ class Pickler(cloudpickle.Pickler):
         if type(value) is types.CodeType:
             # cloudpickle drops the file name, which tracebacks, debuggers and coverage need.
             return marshal.loads, (marshal.dumps(value),)
+        if "_pytest" in sys.modules:
+            _suite_modules.consider(value)
         return super().reducer_override(value)
 
 

@@ -10,13 +10,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
 
 from miniray import _settings
+from miniray._alias import RAY_VERSION
 from miniray._client.client import Client
 from miniray._client.scope import Scope, current_scope, process, thread_scope
 from miniray._driver import Driver
 from miniray._settings import NODE_ADDRESS
 from miniray._wire import ids
-
-RAY_VERSION = "2.61.0"
 
 
 class _Runtime(Protocol):

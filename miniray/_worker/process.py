@@ -12,7 +12,7 @@ import sys
 import threading
 from typing import NoReturn
 
-from miniray import _runtime_env
+from miniray import _alias, _runtime_env
 from miniray._client import scope as scopes
 from miniray._client.client import Client
 from miniray._client.head_link import HeadLink
@@ -20,7 +20,7 @@ from miniray._client.output import OUTPUT_FLAG
 from miniray._io.poller import Poller
 from miniray._store.arena import Arena
 from miniray._wire import messages
-from miniray._worker import output
+from miniray._worker import output, tracing
 from miniray._worker.worker import Worker
 
 # Ignored by default and hardly ever used, so it takes nothing from the user's code.
@@ -35,7 +35,16 @@ def main(link_fd: int, answers_fd: int) -> NoReturn:
     for fd in link_fd, answers_fd, *settings.arena_fds:
         os.set_inheritable(fd, False)
     client = Client(welcome.client, settings, head, Arena(settings.arena_fds))
-    client.on_head_lost = lambda: os._exit(1)
+    _alias.follow(client.arena)
+    save_coverage = tracing.start()
+
+    def leave(code: int) -> NoReturn:
+        try:
+            save_coverage()
+        finally:
+            os._exit(code)
+
+    client.on_head_lost = lambda: leave(1)
     scope = scopes.process.scope = scopes.Scope(client, welcome.client, welcome.runtime_env)
     _route_output(scope)
 
@@ -51,7 +60,7 @@ def main(link_fd: int, answers_fd: int) -> NoReturn:
     worker.close()
     atexit._run_exitfuncs()
     output.finish_lines()
-    os._exit(code)
+    leave(code)
 
 
 def _read_welcome(head: HeadLink) -> messages.Welcome:

@@ -11,6 +11,7 @@ import select
 import signal
 import socket
 import sys
+import time
 import traceback
 from collections.abc import Callable, Sequence
 from typing import NoReturn
@@ -19,9 +20,10 @@ from miniray._io import interpreter
 from miniray._io.bell import Bell
 from miniray._io.reader import DescriptorReader
 from miniray._wire import messages
-from miniray._worker import process
+from miniray._worker import process, tracing
 
 _PR_SET_PDEATHSIG = 1
+_SAVE_COVERAGE_SECONDS = 2
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
 
@@ -30,6 +32,7 @@ def main(head: socket.socket, arena_fds: Sequence[int], modules: Sequence[str] =
         for name in modules:
             with contextlib.suppress(Exception):  # the worker will meet the error and report it
                 importlib.import_module(name)
+        tracing.preload()
         gc.freeze()
         _Template(head, arena_fds, warm=bool(modules)).serve()
     except BaseException:
@@ -82,7 +85,22 @@ class _Template:
             fds = self._reader.take_descriptors(1)
             self._templates.add(self._fork(fds, lambda: self._become_template(order, fds[0])))
         elif isinstance(order, messages.KillWorker) and order.worker in self._pids:
-            _kill_group(self._pids[order.worker])
+            self._kill([order.worker])
+
+    def _kill(self, workers: list[int]) -> None:
+        if tracing.wanted():
+            self._let_save_coverage(workers)
+        for worker in self._pids.keys() & workers:
+            _kill_group(self._pids[worker])
+
+    def _let_save_coverage(self, workers: list[int]) -> None:
+        for worker in workers:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(self._pids[worker], tracing.SAVE_AND_DIE)
+        deadline = time.monotonic() + _SAVE_COVERAGE_SECONDS
+        while self._pids.keys() & workers and time.monotonic() < deadline:
+            time.sleep(0.001)
+            self._reap()
 
     def _fork(self, fds: list[int], become: Callable[[], object]) -> int:
         """Each child leads a process group, so that what it starts can be ended with it."""
@@ -139,8 +157,7 @@ class _Template:
             self._head.sendall(messages.encode(messages.WorkerExited(worker, reason)))
 
     def _end_children(self) -> None:
-        for pid in self._pids.values():
-            _kill_group(pid)
+        self._kill(list(self._pids))
         for pid in self._templates:
             os.kill(pid, signal.SIGTERM)
         for pid in *self._pids.values(), *self._templates:

@@ -1,0 +1,1 @@
+"""Support for test suites. pytest loads `miniray.testing.plugin` by itself."""

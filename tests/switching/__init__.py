@@ -1,0 +1,1 @@
+"""Running a Ray program or test suite on miniray, unmodified."""
