@@ -89,6 +89,9 @@ class RuntimeContext:
     def get_node_id(self) -> str:
         return self.node_id.hex()
 
+    def get_node_labels(self) -> dict[str, str]:
+        return {"ray.io/node-id": self.get_node_id(), **self._scope.client.settings.labels}
+
     def get_worker_id(self) -> str:
         return self._binary(self._scope.worker, WorkerID.size()).hex()
 

@@ -8,6 +8,7 @@ from miniray._client.scope import Scope
 from miniray._placing import Strategy
 from miniray._wire import ids
 from miniray._wire.messages import Shape
+from miniray.runtime_context import get_runtime_context
 
 if TYPE_CHECKING:
     from miniray.util.placement_group import PlacementGroup
@@ -123,8 +124,7 @@ class NodeLabelSchedulingStrategy(Strategy):
                 raise ValueError(f'Expected a map such as {{"key": In("value")}}, not {given!r}.')
 
     def _place(self, shape: Shape, scope: Scope) -> Shape:
-        settings = scope.client.settings
-        labels = {"ray.io/node-id": ids.node_binary(settings.session).hex(), **settings.labels}
+        labels = get_runtime_context().get_node_labels()
         for key, test in self.hard.items():
             if not test._accepts(labels.get(key)):
                 return shape._replace(impossible=f"the only node's label {key!r} does not match.")

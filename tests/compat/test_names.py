@@ -121,6 +121,7 @@ def test_inspect_serializability_looks_into_containers_and_survives_cycles():
 def test_node_labels_are_matched(ray, sub):
     kinds = sub("util.scheduling_strategies")
     task = ray.remote(lambda: 1)
+    assert ray.get_runtime_context().get_node_labels()["zone"] == "a"
 
     def run(hard, soft=None):
         strategy = kinds.NodeLabelSchedulingStrategy(hard, soft=soft)

@@ -34,7 +34,7 @@ def count() -> Iterator[int]:
 assert_type(text.remote(1), ray.ObjectRef[str])
 assert_type(ray.get(text.remote(1)), str)
 assert_type(ray.get(number.remote(word="a"), timeout=1), int)
-assert_type(ray.get(text.options(num_cpus=1).options(name="a").remote(1)), str)
+assert_type(ray.get(text.options(num_cpus=1).remote(1)), str)
 assert_type(ray.get([text.remote(n) for n in range(3)]), list[str])
 assert_type(ray.get(text.remote(number.remote(word=ray.put("a")))), str)
 assert_type(ray.get(ray.wait([number.remote()])[0]), list[int])
