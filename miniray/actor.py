@@ -148,7 +148,7 @@ class ActorClass(Generic[T]):
         cls = self._definition.cls
         methods = dict(inspect.getmembers(cls, _is_method))
         return SimpleNamespace(
-            class_name=cls.__name__,
+            class_name=cls.__qualname__,
             modified_class=cls,
             method_meta=SimpleNamespace(methods=methods),
             **{name: self._default_options.get(name, usual) for name, usual in _METADATA.items()},

@@ -68,7 +68,7 @@ class RayTaskError(RayError):
         kind: Any = type(name, (RayTaskError, type(cause)), members)
         dual: RayTaskError = kind.__new__(kind, *cause.args)
         dual.__dict__.update(self.__dict__)
-        dual.args = (cause,)
+        vars(BaseException)["args"].__set__(dual, (cause,))  # its class may hide `args`
         return dual
 
     def __str__(self) -> str:

@@ -11,7 +11,7 @@ from miniray._store.arena import aligned_copy
 from miniray._wire import messages, serialization
 from miniray._wire.payloads import ALIGNMENT, INLINE_LIMIT
 from miniray._wire.serialization import Pickled
-from miniray.exceptions import ObjectStoreFullError, RayError, RaySystemError
+from miniray.exceptions import ObjectStoreFullError, RayError, RaySystemError, RayTaskError
 
 if TYPE_CHECKING:
     from miniray._client.client import Client
@@ -67,4 +67,6 @@ def _unwrap(client: Client, parcel: Parcel) -> Any:
         view = aligned_copy(body) if len(sizes) > 1 else memoryview(body)
     result = serialization.load(view, sizes)
     del refs  # the pickle looks them up by id, so they had to live until here
+    if issubclass(type(result), RayError):  # Ray cannot tell a stored error from a failure
+        raise result.as_instanceof_cause() if isinstance(result, RayTaskError) else result
     return result

@@ -142,7 +142,7 @@ class UnownedRef(ObjectRef[Any]):
     def refuse(self) -> NoReturn:
         raise ValueError(f"{self} does not belong to this run of miniray: its owner is unknown.")
 
-    _client = _call = _value = property(refuse)  # type: ignore[assignment]
+    _client = _call = _value = property(refuse)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, UnownedRef) and other._binary == self._binary

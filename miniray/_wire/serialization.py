@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from miniray._pickling import RuntimePickler
 from miniray._wire.payloads import ALIGNMENT, INLINE_LIMIT
+from miniray.exceptions import RayError
 
 Buffer = bytes | bytearray | memoryview
 
@@ -49,6 +50,9 @@ def _is_plain_array(value: Any) -> bool:
     return bool(dtype.isbuiltin == 1 and dtype.kind in "biufc" and value.flags.c_contiguous)
 
 
+_WATCHED = Tracked, RayError
+
+
 class _Pickler(RuntimePickler):
     def __init__(self) -> None:
         self.parts: list[Buffer] = []
@@ -66,9 +70,11 @@ class _Pickler(RuntimePickler):
             return _restore_array, (pickle.PickleBuffer(value), value.dtype.char, value.shape)
         if value is _restore_array:
             return NotImplemented
-        if issubclass(kind, Tracked):
-            self.refs.append(value)
-            return value._reduce_tracked()
+        if issubclass(kind, _WATCHED):
+            if issubclass(kind, Tracked):
+                self.refs.append(value)
+                return value._reduce_tracked()
+            self.parts.append(b"")  # no longer plain bytes, so decoding will look at the value
         return super().reducer_override(value)
 
 

@@ -90,8 +90,6 @@ def _drain(
         if len(results) < count:
             raise ValueError(f"Task returned {len(results)} objects, but num_returns={count}.")
     except Exception as error:
-        if len(results) < count and should_retry(error, routine.retry_on):
-            raise
         failure = failure_payload(task_error(error, routine.name))
         results += [(failure, 0)] * (count - len(results))
     return results

@@ -58,10 +58,11 @@ def test_invocation_decorator_reshapes_the_call_and_its_result(ray, own):
 @pytest.mark.slow_on_ray
 def test_metadata_names_the_class_and_gives_a_local_instance(own, Echo):
     metadata = Echo.__ray_metadata__
-    assert (metadata.class_name, metadata.max_restarts, metadata.num_cpus) == ("Echo", 2, None)
+    assert metadata.class_name == "Echo.<locals>.Echo"
+    assert (metadata.max_restarts, metadata.num_cpus) == (2, None)
     assert metadata.modified_class("a").say("b") == "ab"
     assert Echo.__module__ == __name__
-    assert own(Echo.remote())._ray_actor_creation_function_descriptor.class_name == "Echo"
+    assert own(Echo.remote())._ray_actor_creation_function_descriptor.class_name.endswith("Echo")
 
 
 @pytest.mark.slow_on_ray
@@ -172,7 +173,7 @@ def test_serialization_error_says_what_was_being_sent(ray, echo):
     for subject, attempt in {
         "argument": lambda: echo.remote(lock),
         "put value": lambda: ray.put(lock),
-        f"function {__name__}.<lambda>": lambda: ray.remote(lambda: lock).remote(),
+        f"function {__name__}.*<lambda>": lambda: ray.remote(lambda: lock).remote(),
         f"actor class {__name__}": lambda: ray.remote(Locked).remote(),
     }.items():
         with pytest.raises(TypeError, match=f"Could not serialize the {subject}"):

@@ -86,3 +86,36 @@ def test_async_actor_awaits_only_async_methods_and_cannot_poll_for_a_cancel(ray,
         ray.get(actor.coroutine.remote())
     with pytest.raises(RuntimeError, match="async actor"):
         ray.get(actor.poll.remote())
+
+
+def test_ray_error_as_a_whole_value_is_raised(ray, sub):
+    @ray.remote
+    def fail():
+        raise KeyError("inner")
+
+    @ray.remote
+    def hand_back(wrap):
+        try:
+            ray.get(fail.remote())
+        except KeyError as error:
+            return wrap(error)
+
+    with pytest.raises(KeyError, match="inner"):
+        ray.get([hand_back.remote(lambda error: error)])
+    assert ray.get(hand_back.remote(lambda error: [str(error.cause)])) == ["'inner'"]
+    error = sub("exceptions").RayError("stored")
+    with pytest.raises(type(error), match="stored"):
+        ray.get(ray.put(error))
+    assert str(ray.get(ray.put([error]))[0]) == "stored"
+
+
+def test_error_whose_class_hides_args_keeps_its_class(ray):
+    class Hiding(LookupError):
+        args = property(lambda self: (1,))
+
+    @ray.remote
+    def fail():
+        raise Hiding
+
+    with pytest.raises(LookupError):
+        ray.get(fail.remote())

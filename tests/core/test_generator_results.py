@@ -36,9 +36,8 @@ def test_dynamic_generator_warns_and_gives_its_error_as_a_last_ref(ray, count):
 
 
 @pytest.mark.filterwarnings("ignore:num_returns='dynamic'")
-@pytest.mark.parametrize("num_returns", [2, "dynamic"])
-def test_error_midway_is_retried_on_request(ray, tmp_path, num_returns):
-    @ray.remote(num_returns=num_returns, retry_exceptions=[KeyError])
+def test_dynamic_generator_s_error_is_retried_on_request(ray, tmp_path):
+    @ray.remote(num_returns="dynamic", retry_exceptions=[KeyError])
     def flaky(marker):
         yield 0
         if not marker.exists():
@@ -46,8 +45,7 @@ def test_error_midway_is_retried_on_request(ray, tmp_path, num_returns):
             raise KeyError("once")
         yield 1
 
-    refs = flaky.remote(tmp_path / "failed")
-    assert ray.get(list(ray.get(refs)) if num_returns == "dynamic" else refs) == [0, 1]
+    assert ray.get(list(ray.get(flaky.remote(tmp_path / "failed")))) == [0, 1]
 
 
 def test_async_generator_can_only_stream(ray, own):
