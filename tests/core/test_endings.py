@@ -72,6 +72,7 @@ def test_exit_actor_holds_even_if_the_method_catches_it(ray, sub, own, kind):
         ray.get(actor.leave.remote())
 
 
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 def test_async_actor_awaits_only_async_methods_and_cannot_poll_for_a_cancel(ray, own):
     @ray.remote
     class Mixed:
