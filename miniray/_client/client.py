@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import os
 import pickle
 import sys
 import traceback
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -53,6 +55,7 @@ class Client:
         self.actors = Actors(self)
         self.callbacks = Callbacks(self)
         self.deferred: set[Call] = set()
+        self._failures: weakref.WeakSet[Failure] = weakref.WeakSet()
         self.hosts_workers = False
         self.workers: dict[int, WorkerHandler] = {}
         # While this byte is set, `get` calls `attend` before it returns.
@@ -116,9 +119,15 @@ class Client:
     def _forget_vetted_later(self) -> None:
         self.steward.later(_VETTING_SECONDS, lambda: setattr(self.board, "vetted", []))
 
-    def report_unseen(self, payload: Payload) -> None:
-        """Runs in a finalizer, when a failure's last ref goes and nobody has fetched it."""
-        if not self.closed and os.environ.get("RAY_IGNORE_UNHANDLED_ERRORS") != "1":
+    def failure_of_call(self, payload: Payload) -> Failure:
+        """It is reported if nobody has fetched it when its last ref goes, or at shutdown."""
+        failure = Failure(payload, self._report_unseen)
+        self._failures.add(failure)
+        return failure
+
+    def _report_unseen(self, payload: Payload) -> None:
+        """Runs in a finalizer."""
+        if not self.closed:
             report = functools.partial(_print_unseen, payload)
             self.steward.post(functools.partial(self.callbacks.run, report))
 
@@ -278,9 +287,13 @@ class Client:
             for peer in self._peers():
                 peer.close()
             self.board.close()
+            unseen = [failure.payload for failure in self._failures if failure.on_unseen]
         self.head.close()
         self.objects.clear()
         self.arena.close()
+        for payload in unseen:
+            with contextlib.suppress(OSError, ValueError):  # stderr has been closed
+                _print_unseen(payload)
 
     def abandon(self) -> None:
         """In a forked child: let go of the sockets, whose end others must be able to see."""
@@ -299,6 +312,8 @@ def _notify_watchers(ref: ObjectRef[Any]) -> None:
 
 
 def _print_unseen(payload: Any) -> None:
+    if os.environ.get("RAY_IGNORE_UNHANDLED_ERRORS") == "1":
+        return
     error = pickle.loads(payload[0])
     if isinstance(error, RayTaskError) and not isinstance(error.cause, TaskCancelledError):
         notice = "Unhandled error (suppress with 'RAY_IGNORE_UNHANDLED_ERRORS=1')"

@@ -12,7 +12,7 @@ import socket
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from miniray._client.values import Failure, Parcel, Value, payload_of
+from miniray._client.values import Parcel, Value, payload_of
 from miniray._io.reader import Reader
 from miniray._io.writer import Writer
 from miniray._wire import calls
@@ -134,7 +134,7 @@ class Peer:
         if isinstance(payload, bytes):
             return payload
         if len(payload) == 1:
-            return Failure(payload, self._client.report_unseen)
+            return self._client.failure_of_call(payload)
         if not anchor:
             return Parcel(payload, None)
         self._receiving.add(self)
@@ -146,7 +146,7 @@ class Peer:
         if call.take_retry():
             call.target.route.retry(call)
         else:
-            call.fail(Failure(error, self._client.report_unseen))
+            call.fail(self._client.failure_of_call(error))
         if self.on_replies is not None:
             self.on_replies(0)
 

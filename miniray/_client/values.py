@@ -25,7 +25,7 @@ class Parcel:
 
 
 class Failure:
-    __slots__ = ("on_unseen", "payload")
+    __slots__ = ("__weakref__", "on_unseen", "payload")
 
     def __init__(
         self, payload: Payload, on_unseen: Callable[[Payload], None] | None = None

@@ -33,3 +33,17 @@ def test_only_an_error_that_nobody_fetched_is_reported(miniray_fresh, capsys, ev
     eventually(lambda: seen.append(capsys.readouterr().err) or "dropped" in "".join(seen))
     assert "".join(seen).count("Unhandled error") == 1
     assert "ValueError: fetched" not in "".join(seen)
+
+
+@pytest.mark.parametrize(("ignore", "reports"), [("0", 1), ("1", 0)])
+def test_an_unfetched_error_that_is_still_held_is_reported_at_shutdown(
+    miniray_fresh, capsys, monkeypatch, ignore, reports
+):
+    monkeypatch.setenv("RAY_IGNORE_UNHANDLED_ERRORS", ignore)
+    divide = miniray_fresh.remote(lambda: 1 / 0)
+    fetched, held = divide.remote(), divide.remote()
+    with pytest.raises(ZeroDivisionError):
+        miniray_fresh.get(fetched)
+    miniray_fresh.wait([held])
+    miniray_fresh.shutdown()
+    assert capsys.readouterr().err.count("Unhandled error") == reports
