@@ -1,4 +1,7 @@
-"""Ray's core API on one machine: tasks, actors, futures and shared objects."""
+"""Ray's core API on one machine: tasks, actors, futures and shared objects.
+
+PYTEST_DONT_REWRITE: pytest would warn if this package, which has a plugin, were imported first.
+"""
 
 import importlib as _importlib
 from typing import TYPE_CHECKING
