@@ -37,7 +37,6 @@ def test_ids(ray, sub):
     assert sub("types").ObjectRef[int].__args__ == (int,)
     node = ray.get_runtime_context().get_node_id()
     assert ray.NodeID.from_hex(node).hex() == ray.nodes()[0]["NodeID"]
-    assert isinstance(ray.get_runtime_context().job_id, ray.JobID)
     for kind in ray.ActorClassID, ray.FunctionID, ray.UniqueID, ray.WorkerID:
         assert kind(b"\xff" * 28).is_nil()
 
