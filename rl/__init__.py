@@ -11,8 +11,11 @@ from rl.errors import explain_missing_extra as _explain_missing_extra
 from rl.runtime import init, shutdown
 
 if TYPE_CHECKING:
+    from rl.algorithms.a2c import A2CPolicy, A2CTrainer
+    from rl.algorithms.a3c import A3CTrainer
     from rl.algorithms.ppo import PPOPolicy, PPOTrainer
     from rl.config import with_common_config
+    from rl.optimizers.async_gradients import AsyncGradientsOptimizer
     from rl.optimizers.base import PolicyOptimizer
     from rl.optimizers.parameter_server import ParameterServer
     from rl.optimizers.sync import MinibatchSGDOptimizer, SyncSamplesOptimizer
@@ -25,6 +28,10 @@ if TYPE_CHECKING:
     from rl.training.trainer import Trainer, build_trainer
 
 __all__ = [
+    "A2CPolicy",
+    "A2CTrainer",
+    "A3CTrainer",
+    "AsyncGradientsOptimizer",
     "ConfigError",
     "MinibatchSGDOptimizer",
     "PPOPolicy",
@@ -46,6 +53,10 @@ __all__ = [
 ]
 
 _HOMES = {
+    "A2CPolicy": "algorithms.a2c",
+    "A2CTrainer": "algorithms.a2c",
+    "A3CTrainer": "algorithms.a3c",
+    "AsyncGradientsOptimizer": "optimizers.async_gradients",
     "MinibatchSGDOptimizer": "optimizers.sync",
     "PPOPolicy": "algorithms.ppo",
     "PPOTrainer": "algorithms.ppo",

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from rl import runtime
 from rl.config import Rule
-from rl.errors import unknown
+from rl.errors import ConfigError, unknown
 from rl.optimizers.parameter_server import ParameterServer
 from rl.rollout.worker_set import WorkerSet
 
@@ -76,3 +76,8 @@ class PolicyOptimizer:
 def learner_stats(info: Mapping[str, Any] | None) -> dict[str, Any]:
     """The stats in what a policy's `learn_on_batch` returned."""
     return dict((info or {}).get("learner_stats", {}))
+
+
+def require_remote_workers(name: str, num_workers: int) -> None:
+    if num_workers < 1:
+        raise ConfigError(f"{name} needs a remote worker: num_workers must be at least 1")
