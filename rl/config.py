@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Real
+from pkgutil import resolve_name
 from typing import Any
 
 from rl.errors import ConfigError, suggestion, unknown
@@ -62,6 +63,26 @@ def list_of(rule: Rule) -> Rule:
     )
 
 
+def _is_conv_filter(value: Any) -> bool:
+    if not (isinstance(value, list | tuple) and len(value) == 3):
+        return False
+    channels, kernel, stride = value
+    sides = kernel if isinstance(kernel, list | tuple) and len(kernel) == 2 else [kernel]
+    return all(type(number) is int and number > 0 for number in (channels, stride, *sides))
+
+
+def _is_model(value: Any) -> bool:
+    is_instance = not isinstance(value, type) and hasattr(value, "state_dict")
+    return ":" in value if isinstance(value, str) else callable(value) and not is_instance
+
+
+def _load_model(value: Any) -> Any:
+    try:
+        return resolve_name(value) if isinstance(value, str) else value
+    except (AttributeError, ImportError, ValueError) as error:
+        raise ConfigError(f"cannot import model.custom_model {value!r}: {error}") from error
+
+
 NUMBER = Rule("a finite number", _is_finite)
 POSITIVE = Rule("a number above 0", lambda value: _is_finite(value) and value > 0)
 NON_NEGATIVE = Rule("a number of at least 0", lambda value: _is_finite(value) and value >= 0)
@@ -86,7 +107,13 @@ COMMON_CONFIG: Config = {
     "clip_rewards": None,
     "gamma": 0.99,
     "lr": 3e-4,
-    "model": {"fcnet_hiddens": [64, 64], "fcnet_activation": "tanh"},
+    "model": {
+        "fcnet_hiddens": [64, 64],
+        "fcnet_activation": "tanh",
+        "conv_filters": None,
+        "custom_model": None,
+        "custom_options": {},
+    },
     "optimizer": {},
     "learner_threads": 1,
     "min_iter_time_s": 0,
@@ -113,6 +140,13 @@ _COMMON_RULES = {
     "model": DICT,
     "model.fcnet_hiddens": list_of(integer(1)),
     "model.fcnet_activation": one_of("tanh", "relu"),
+    "model.conv_filters": optional(
+        list_of(Rule("[channels, kernel, stride], in integers above 0", _is_conv_filter))
+    ),
+    "model.custom_model": optional(
+        Rule("a torch.nn.Module class (not an instance) or 'module:Class'", _is_model, _load_model)
+    ),
+    "model.custom_options": DICT,
     "optimizer": DICT,
     "learner_threads": integer(1),
     "min_iter_time_s": NON_NEGATIVE,
@@ -127,11 +161,10 @@ _UNSUPPORTED = {
     "evaluation_num_episodes",
     "ignore_worker_failures",
     "lr_schedule",
-    "model.custom_model",
     "observation_filter",
 }
 
-_FREE_FORM = {"env_config", "optimizer"}
+_FREE_FORM = {"custom_options", "env_config", "optimizer"}
 
 
 def with_common_config(extra: Mapping[str, Any]) -> Config:

@@ -10,8 +10,9 @@ import numpy as np
 
 from rl.policy.advantages import compute_advantages
 from rl.policy.distributions import action_head
+from rl.policy.features import Features
 from rl.policy.gradient_policy import GradientPolicy
-from rl.policy.models import MLP, FlatEncoder
+from rl.policy.models import MLP
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator
 
@@ -30,10 +31,10 @@ class ActorCriticPolicy(GradientPolicy):
         action_space: gym.Space[Any],
         config: Mapping[str, Any],
     ) -> None:
-        self._encode = FlatEncoder(observation_space)
         self._head = action_head(action_space)
-        self._actor = MLP("actor", self._encode.size, self._head.size, config["model"])
-        self._critic = MLP("critic", self._encode.size, 1, config["model"])
+        self._actor = _Network("actor", observation_space, self._head.size, config["model"])
+        self._critic = _Network("critic", observation_space, 1, config["model"])
+        self._encode = self._actor.features.encode
         self._rng = generator(config["seed"], Stream.ACTIONS, config.get("worker_index", 0))
         rng = generator(config["seed"], Stream.WEIGHTS)
         initial_weights = {
@@ -79,3 +80,22 @@ class ActorCriticPolicy(GradientPolicy):
         inputs = batch.slice(0, batch.count)
         inputs["obs"] = self._encode(batch["obs"])
         return inputs
+
+
+class _Network:
+    """Features under one linear layer."""
+
+    def __init__(
+        self, name: str, space: gym.Space[Any], outputs: int, model: Mapping[str, Any]
+    ) -> None:
+        self.features = Features(name, space, model)
+        self._last = MLP(f"{name}_out", self.features.size, outputs, {**model, "fcnet_hiddens": []})
+
+    def initial_weights(self, rng: np.random.Generator, last_gain: float) -> dict[str, np.ndarray]:
+        return {**self.features.initial_weights(rng), **self._last.initial_weights(rng, last_gain)}
+
+    def in_numpy(self, weights: Mapping[str, np.ndarray], encoded: np.ndarray) -> np.ndarray:
+        return self._last.in_numpy(weights, self.features.in_numpy(weights, encoded))
+
+    def in_torch(self, weights: Tensors, encoded: Tensor) -> Tensor:
+        return self._last.in_torch(weights, self.features.in_torch(weights, encoded))

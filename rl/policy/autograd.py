@@ -1,4 +1,4 @@
-"""The one place where torch is imported: gradients with respect to a `Weights` buffer."""
+"""Gradients, by torch, with respect to a `Weights` buffer."""
 
 from collections.abc import Callable, Mapping
 
@@ -46,10 +46,14 @@ class _Columns(dict[str, torch.Tensor]):
         self._batch = batch
 
     def __missing__(self, name: str) -> torch.Tensor:
-        column = self._batch[name]
-        if column.dtype.kind == "f" and column.dtype != np.float32:
-            column = column.astype(np.float32)
-        elif not (column.flags.writeable and column.flags.c_contiguous):
-            column = column.copy()
-        tensor = self[name] = torch.from_numpy(column)
+        tensor = self[name] = as_tensor(self._batch[name])
         return tensor
+
+
+def as_tensor(array: np.ndarray) -> torch.Tensor:
+    """Floats as float32. The memory is shared where torch can use it as it is."""
+    if array.dtype.kind == "f" and array.dtype != np.float32:
+        array = array.astype(np.float32)
+    elif not (array.flags.writeable and array.flags.c_contiguous):
+        array = array.copy()
+    return torch.from_numpy(array)

@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+# Ends the name of an array that forward passes change, not gradients: batch norm's statistics.
+BUFFER = ":buffer"
+
 
 class Weights:
     """Named float32 arrays that are all views of `flat`, so one operation updates them all."""

@@ -1,0 +1,103 @@
+"""A user's `torch.nn.Module`, run on weights that are kept outside it like any others."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from torch import Tensor
+
+from rl import observations
+from rl.config import merge
+from rl.errors import ConfigError
+from rl.policy.autograd import as_tensor
+from rl.policy.encoding import FlatEncoder, Leaf
+from rl.policy.weights import BUFFER
+
+# A call lends the module its weights, and a learner thread may call while the driver acts.
+_LENDING = threading.RLock()
+
+
+class CustomModel:
+    """The module is in training mode only in a pass that its weights learn from."""
+
+    def __init__(self, name: str, encoder: FlatEncoder, model: Mapping[str, Any]) -> None:
+        self._encoder, self._model = encoder, model
+        self._module, self.size = self._build(seed=0)
+        self._parameters = {key: f"{name}.{key}" for key, _ in self._module.named_parameters()}
+        self._frozen = {key for key, p in self._module.named_parameters() if not p.requires_grad}
+        saved = self._module.state_dict()
+        self._buffers = {
+            key: (f"{name}.{key}{BUFFER}", buffer.dtype)
+            for key, buffer in self._module.named_buffers()
+            if key in saved
+        }
+
+    def initial_weights(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        self._module, _ = self._build(seed=int(rng.integers(2**63)))
+        names = self._parameters | {key: name for key, (name, _) in self._buffers.items()}
+        state = self._module.state_dict()
+        return {name: state[key].float().numpy().copy() for key, name in names.items()}
+
+    def in_numpy(self, weights: Mapping[str, np.ndarray], rows: np.ndarray) -> np.ndarray:
+        names = [*self._parameters.values(), *(name for name, _ in self._buffers.values())]
+        with torch.no_grad():
+            tensors = {name: as_tensor(weights[name]) for name in names}
+            return self.in_torch(tensors, as_tensor(rows)).numpy()
+
+    def in_torch(self, weights: Mapping[str, Tensor], rows: Tensor) -> Tensor:
+        tensors = {
+            key: weights[name].detach() if key in self._frozen else weights[name]
+            for key, name in self._parameters.items()
+        }
+        # Batch norm has no statistics for a single row.
+        learning = (
+            len(rows) > 1
+            and torch.is_grad_enabled()
+            and any(tensor.requires_grad for tensor in tensors.values())
+        )
+        for key, (name, dtype) in self._buffers.items():
+            tensors[key] = weights[name].detach().to(dtype, copy=True)
+        with _LENDING:
+            if self._module.training != learning:
+                self._module.train(learning)
+            features = torch.func.functional_call(self._module, tensors, (self._inputs(rows),))
+        if learning:
+            for key, (name, _) in self._buffers.items():
+                weights[name].data.copy_(tensors[key].detach())
+        return features.flatten(1).float()
+
+    def _build(self, seed: int) -> tuple[torch.nn.Module, int]:
+        """A new module in evaluation mode, and the number of features that it gives."""
+        cls, space = self._model["custom_model"], self._encoder.space
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            module = cls(space, merge(self._model, {}))
+            if not isinstance(module, torch.nn.Module):
+                raise ConfigError(f"model.custom_model must be a torch.nn.Module class: {cls!r}")
+            with torch.no_grad():
+                features = module.eval()(self._inputs(torch.zeros(2, self._encoder.size)))
+        if not (isinstance(features, Tensor) and features.ndim > 1 and len(features) == 2):
+            given = tuple(features.shape) if isinstance(features, Tensor) else type(features)
+            raise ConfigError(
+                f"model.custom_model must give a tensor of shape (rows, features), but for 2 rows "
+                f"{type(module).__name__} gave {given}"
+            )
+        return module, features[0].numel()
+
+    def _inputs(self, rows: Tensor) -> Any:
+        return _unflatten(self._encoder.space, iter(self._encoder.leaves), rows)
+
+
+def _unflatten(space: gym.Space[Any], leaves: Iterator[Leaf], rows: Tensor) -> Any:
+    """Encoded rows in the structure of `space`. Categories stay one-hot."""
+    if (children := observations.parts(space)) is not None:
+        values = {key: _unflatten(child, leaves, rows) for key, child in children}
+        return values if isinstance(space, gym.spaces.Dict) else tuple(values.values())
+    # A copy, because a module may change its input in place.
+    part = rows[:, next(leaves).columns].clone(memory_format=torch.contiguous_format)
+    if isinstance(space, gym.spaces.Box | gym.spaces.MultiBinary):
+        return part.reshape(len(rows), *space.shape)
+    return part
