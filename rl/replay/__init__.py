@@ -1,0 +1,1 @@
+"""Experience replay: one store on one tree, and the classes that front them."""
