@@ -13,11 +13,14 @@ from rl.runtime import init, shutdown
 if TYPE_CHECKING:
     from rl.algorithms.a2c import A2CPolicy, A2CTrainer
     from rl.algorithms.a3c import A3CTrainer
+    from rl.algorithms.ddpg import DDPGPolicy, DDPGTrainer
+    from rl.algorithms.dqn import DQNPolicy, DQNTrainer
     from rl.algorithms.ppo import PPOPolicy, PPOTrainer
     from rl.config import with_common_config
     from rl.optimizers.async_gradients import AsyncGradientsOptimizer
     from rl.optimizers.base import PolicyOptimizer
     from rl.optimizers.parameter_server import ParameterServer
+    from rl.optimizers.replay import SyncReplayOptimizer
     from rl.optimizers.sync import MinibatchSGDOptimizer, SyncSamplesOptimizer
     from rl.policy.advantages import compute_advantages
     from rl.policy.base import Policy
@@ -33,6 +36,10 @@ __all__ = [
     "A3CTrainer",
     "AsyncGradientsOptimizer",
     "ConfigError",
+    "DDPGPolicy",
+    "DDPGTrainer",
+    "DQNPolicy",
+    "DQNTrainer",
     "MinibatchSGDOptimizer",
     "PPOPolicy",
     "PPOTrainer",
@@ -41,6 +48,7 @@ __all__ = [
     "PolicyOptimizer",
     "RolloutWorker",
     "SampleBatch",
+    "SyncReplayOptimizer",
     "SyncSamplesOptimizer",
     "Trainer",
     "WorkerSet",
@@ -57,6 +65,10 @@ _HOMES = {
     "A2CTrainer": "algorithms.a2c",
     "A3CTrainer": "algorithms.a3c",
     "AsyncGradientsOptimizer": "optimizers.async_gradients",
+    "DDPGPolicy": "algorithms.ddpg",
+    "DDPGTrainer": "algorithms.ddpg",
+    "DQNPolicy": "algorithms.dqn",
+    "DQNTrainer": "algorithms.dqn",
     "MinibatchSGDOptimizer": "optimizers.sync",
     "PPOPolicy": "algorithms.ppo",
     "PPOTrainer": "algorithms.ppo",
@@ -65,6 +77,7 @@ _HOMES = {
     "PolicyOptimizer": "optimizers.base",
     "RolloutWorker": "rollout.worker",
     "SampleBatch": "sample_batch",
+    "SyncReplayOptimizer": "optimizers.replay",
     "SyncSamplesOptimizer": "optimizers.sync",
     "Trainer": "training.trainer",
     "WorkerSet": "rollout.worker_set",

@@ -20,7 +20,13 @@ from rl.errors import EXTRA_PACKAGES, ConfigError, missing_extra, unknown
 from rl.training.results import ResultsFile
 from rl.training.run import Limits, train_until
 
-_TRAINERS = {"A2C": "A2CTrainer", "A3C": "A3CTrainer", "PPO": "PPOTrainer"}
+_TRAINERS = {
+    "A2C": "A2CTrainer",
+    "A3C": "A3CTrainer",
+    "DDPG": "DDPGTrainer",
+    "DQN": "DQNTrainer",
+    "PPO": "PPOTrainer",
+}
 
 _MISSED_REWARD, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 

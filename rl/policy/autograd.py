@@ -31,7 +31,7 @@ class Autograd:
             torch.set_num_threads(self._threads)
         self._gradient.fill(0)
         with torch.enable_grad():
-            total, stats = loss(self.parameters, _Columns(batch))
+            total, stats = loss(self.parameters, TensorColumns(batch))
             torch.autograd.backward(total)
         return self._gradient, {
             "total_loss": total.item(),
@@ -39,7 +39,7 @@ class Autograd:
         }
 
 
-class _Columns(dict[str, torch.Tensor]):
+class TensorColumns(dict[str, torch.Tensor]):
     """A batch's columns as tensors, each converted when the loss first asks for it."""
 
     def __init__(self, batch: SampleBatch) -> None:

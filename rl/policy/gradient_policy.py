@@ -11,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from rl.errors import explain_missing_extra
+from rl.observations import finite_rows
 from rl.policy.base import Policy
 from rl.policy.weights import Adam, Weights
 from rl.sample_batch import SampleBatch
@@ -48,13 +49,21 @@ class GradientPolicy(Policy):
 
     def compute_gradients(self, batch: SampleBatch) -> tuple[list[np.ndarray], dict[str, Any]]:
         gradient, info = self._clipped_gradient(batch)
-        return list(self._weights.split(gradient.copy()).values()), info
+        parts = self._weights.split(gradient.copy())
+        # A buffer has no gradient. Its new value takes that place, and so reaches the learner.
+        for name in self._weights.buffers:
+            parts[name][...] = self._weights.arrays[name]
+        return list(parts.values()), info
 
     def apply_gradients(self, gradients: Sequence[np.ndarray]) -> None:
         if [np.shape(g) for g in gradients] != [w.shape for w in self._weights.arrays.values()]:
             raise ValueError("the gradients do not have the shapes of this policy's weights")
         flat = np.concatenate([np.ravel(g) for g in gradients], dtype=np.float32)
-        self._adam.step(self._weights.flat, flat, self.config["lr"])
+        if self._weights.buffers:
+            parts = self._weights.split(flat)
+            for name in self._weights.buffers:
+                self._weights.arrays[name][...], parts[name][...] = parts[name], 0
+        self._adam.step(self._weights.flat, flat, self._step_size())
 
     def learn_on_batch(self, batch: SampleBatch) -> dict[str, Any]:
         cls = type(self)
@@ -62,7 +71,7 @@ class GradientPolicy(Policy):
             return super().learn_on_batch(batch)
         # No subclass is waiting to see the gradient, so it need not be split up and rejoined.
         gradient, info = self._clipped_gradient(batch)
-        self._adam.step(self._weights.flat, gradient, self.config["lr"])
+        self._adam.step(self._weights.flat, gradient, self._step_size())
         return info
 
     def get_weights(self) -> dict[str, np.ndarray]:
@@ -82,18 +91,35 @@ class GradientPolicy(Policy):
         """The batch as the loss sees it."""
         return batch
 
+    def _step_size(self) -> float | np.ndarray:
+        """Adam's step size: one number, or one for each weight."""
+        return float(self.config["lr"])
+
+    def _gradient_limit(self) -> float | None:
+        limit: float | None = self.config["grad_clip"]
+        return limit
+
     def _clipped_gradient(self, batch: SampleBatch) -> tuple[np.ndarray, dict[str, Any]]:
         gradient, stats = self._autograd.differentiate(self.loss, self._model_inputs(batch))
         norm = math.sqrt(np.square(gradient).sum())
-        if not math.isfinite(norm):
-            raise FloatingPointError(
-                f"the gradient of {type(self).__name__} is not finite (losses: {stats}); "
-                "look for NaN or infinite rewards and observations, or lower lr"
-            )
-        limit = self.config["grad_clip"]
+        if not math.isfinite(norm + stats["total_loss"]):
+            raise FloatingPointError(self._describe_divergence(stats, batch))
+        limit = self._gradient_limit()
         if limit is not None and norm > limit:
             gradient *= limit / norm
         return gradient, {"learner_stats": {**stats, "grad_gnorm": norm}}
+
+    def _describe_divergence(self, stats: Mapping[str, float], batch: SampleBatch) -> str:
+        what = "gradient" if math.isfinite(stats["total_loss"]) else "loss"
+        worker = self.config.get("worker_index", 0)
+        where = f"in worker {worker}" if worker else f"at update {self._adam.steps + 1}"
+        columns = [name for name, column in batch.items() if not finite_rows(column).all()]
+        cause = (
+            f"the batch has NaN or infinity in {', '.join(columns)}"
+            if columns
+            else "the batch is finite, so look at the model and the loss, or lower lr"
+        )
+        return f"the {what} of {type(self).__name__} is not finite {where} ({stats}); {cause}"
 
     @cached_property
     def _autograd(self) -> Autograd:

@@ -17,6 +17,7 @@ class Weights:
         self._shapes = {name: array.shape for name, array in initial.items()}
         self.flat = np.concatenate([array.ravel() for array in initial.values()], dtype=np.float32)
         self.arrays = self.split(self.flat)
+        self.buffers = [name for name in initial if name.endswith(BUFFER)]
 
     def split(self, flat: np.ndarray) -> dict[str, np.ndarray]:
         """Named views of any buffer that is laid out like `self.flat`."""
@@ -54,14 +55,14 @@ class Adam:
     BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
     def __init__(self, size: int) -> None:
-        self._steps = 0
+        self.steps = 0
         self._mean = np.zeros(size, np.float32)
         self._square = np.zeros(size, np.float32)
         self._scratch = np.zeros(size, np.float32)
 
-    def step(self, parameters: np.ndarray, gradient: np.ndarray, lr: float) -> None:
+    def step(self, parameters: np.ndarray, gradient: np.ndarray, lr: float | np.ndarray) -> None:
         mean, square, scratch = self._mean, self._square, self._scratch
-        self._steps += 1
+        self.steps += 1
         mean *= self.BETA1
         mean += np.multiply(gradient, 1 - self.BETA1, out=scratch)
         square *= self.BETA2
@@ -69,16 +70,16 @@ class Adam:
         square += np.multiply(scratch, 1 - self.BETA2, out=scratch)
 
         # Both bias corrections are folded into scalars, which saves two passes.
-        root_correction = math.sqrt(1 - self.BETA2**self._steps)
+        root_correction = math.sqrt(1 - self.BETA2**self.steps)
         np.sqrt(square, out=scratch)
         scratch += self.EPSILON * root_correction
         np.divide(mean, scratch, out=scratch)
-        scratch *= lr * root_correction / (1 - self.BETA1**self._steps)
+        scratch *= lr * root_correction / (1 - self.BETA1**self.steps)
         parameters -= scratch
 
     def get_state(self) -> dict[str, Any]:
-        return {"steps": self._steps, "mean": self._mean.copy(), "square": self._square.copy()}
+        return {"steps": self.steps, "mean": self._mean.copy(), "square": self._square.copy()}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         self._mean[:], self._square[:] = state["mean"], state["square"]
-        self._steps = int(state["steps"])
+        self.steps = int(state["steps"])

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
 from typing import Any, ClassVar
 
 import numpy as np
 
+from rl import observations
 from rl.config import Config, merge, resolve, with_common_config
 from rl.errors import ConfigError, suggestion
 from rl.optimizers.base import PolicyOptimizer
@@ -135,21 +136,24 @@ class Trainer:
         _call(hooks.after_train_result, self, result)
         return result
 
-    def collect_metrics(self) -> Result:
-        """The episode figures of a result: what `collect_metrics_fn` replaces, and may call."""
-        episodes = collect_episodes(self.workers.local_worker(), self.workers.remote_workers())
-        return self._history.summarize(episodes)
+    def collect_metrics(self, selected_workers: Sequence[Any] | None = None) -> Result:
+        """The episode figures of a result: what `collect_metrics_fn` replaces, and may call.
+
+        Given `selected_workers`, the episodes of the other workers are left out.
+        """
+        local_worker, remote_workers = self.workers.local_worker(), self.workers.remote_workers()
+        if selected_workers is None:
+            return self._history.summarize(collect_episodes(local_worker, remote_workers))
+        collect_episodes(local_worker, [w for w in remote_workers if w not in selected_workers])
+        return self._history.summarize(collect_episodes(None, selected_workers))
 
     def compute_action(self, observation: Any, explore: bool = True) -> Any:
         """The action for one observation, ready for `env.step`; greedy unless `explore`."""
         worker = self.workers.local_worker()
         observation_space, action_space = worker.env.observation_space, worker.env.action_space
-        if np.shape(observation) != observation_space.shape:
-            raise ValueError(
-                f"the observation has shape {np.shape(observation)}, "
-                f"but the env's space is {observation_space}"
-            )
-        batch = np.array([observation], observation_space.dtype)
+        batch = observations.as_column(observation_space, [observation])
+        if not observations.finite_rows(batch).all():
+            raise ValueError(f"the observation is not finite: {observation}")
         greedy = {} if explore else {"explore": False}
         actions = np.asarray(self.get_policy().compute_actions(batch, [], **greedy)[0])
         if self.config["clip_actions"]:

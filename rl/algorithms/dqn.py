@@ -1,0 +1,174 @@
+"""Deep Q-learning (Mnih et al., 2015), with four later improvements, each of them a setting.
+
+They are double Q-learning (arXiv:1509.06461), dueling heads (arXiv:1511.06581), prioritised
+replay (arXiv:1511.05952) and n-step returns.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+
+from rl.config import (
+    BOOLEAN,
+    FRACTION,
+    POSITIVE,
+    Config,
+    check,
+    integer,
+    list_of,
+    merge,
+    optional,
+    with_common_config,
+)
+from rl.errors import ConfigError
+from rl.optimizers.replay import SyncReplayOptimizer
+from rl.policy.features import Features
+from rl.policy.models import MLP
+from rl.policy.off_policy import TargetNetworkPolicy
+from rl.seeding import Stream, generator
+from rl.training import off_policy
+from rl.training.trainer import Trainer, build_trainer
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from rl.policy.autograd import Tensors
+
+DEFAULT_CONFIG = with_common_config(
+    {
+        **off_policy.REPLAY_CONFIG,
+        "sample_batch_size": 8,
+        "train_batch_size": 64,
+        "lr": 1e-3,
+        "model": {"fcnet_hiddens": [64], "fcnet_activation": "relu"},
+        "hiddens": [64],
+        "double_q": True,
+        "dueling": True,
+        "n_step": 3,
+        "grad_norm_clipping": 40,
+        "target_network_update_freq": 500,
+        "schedule_max_timesteps": 100_000,
+        "exploration_fraction": 0.1,
+        "exploration_final_eps": 0.02,
+    }
+)
+
+RULES = {
+    **off_policy.REPLAY_RULES,
+    "hiddens": list_of(integer(1)),
+    "double_q": BOOLEAN,
+    "dueling": BOOLEAN,
+    "grad_norm_clipping": optional(POSITIVE),
+    "schedule_max_timesteps": integer(0),
+    "exploration_fraction": FRACTION,
+    "exploration_final_eps": FRACTION,
+}
+
+
+class DQNPolicy(TargetNetworkPolicy):
+    default_config: ClassVar[Config] = DEFAULT_CONFIG
+
+    def __init__(
+        self,
+        observation_space: gym.Space[Any],
+        action_space: gym.Space[Any],
+        config: Mapping[str, Any],
+    ) -> None:
+        config = merge(self.default_config, config)
+        check(config, RULES)
+        if not isinstance(action_space, gym.spaces.Discrete):
+            raise ConfigError(
+                f"DQN needs a Discrete action space, not {action_space}; for a Box, use DDPG or PPO"
+            )
+        self._num_actions, self._first_action = int(action_space.n), int(action_space.start)
+        self._trunk = Features("trunk", observation_space, config["model"])
+        head = {**config["model"], "fcnet_hiddens": config["hiddens"]}
+        self._scores = MLP("scores", self._trunk.size, self._num_actions, head)
+        self._value = MLP("value", self._trunk.size, 1, head) if config["dueling"] else None
+        rng = generator(config["seed"], Stream.WEIGHTS)
+        initial_weights = {
+            **self._trunk.initial_weights(rng),
+            **self._scores.initial_weights(rng, last_gain=0.1),
+            **(self._value.initial_weights(rng, last_gain=0.1) if self._value else {}),
+        }
+        super().__init__(observation_space, action_space, config, initial_weights)
+
+    def compute_actions(
+        self,
+        obs_batch: Any,
+        state_batches: Sequence[Any] | None = None,
+        *,
+        explore: bool = True,
+    ) -> tuple[np.ndarray, list[Any], dict[str, Any]]:
+        """ε-greedy. The state's value is the same for every action, so it is not computed."""
+        weights = self._weights.arrays
+        features = self._trunk.in_numpy(weights, self._trunk.encode(obs_batch))
+        actions = self._scores.in_numpy(weights, features).argmax(1)
+        if explore:
+            for row, draw in enumerate(self._rng.random(len(actions)).tolist()):
+                if draw < self.cur_epsilon:
+                    actions[row] = self._rng.integers(self._num_actions)
+        return actions + self._first_action, [], {}
+
+    def q_values(self, weights: Tensors, observations: Tensor) -> Tensor:
+        features = self._trunk.in_torch(weights, observations)
+        scores = self._scores.in_torch(weights, features)
+        if self._value is None:
+            return scores
+        return self._value.in_torch(weights, features) + scores - scores.mean(1, keepdim=True)
+
+    def q_and_next_value(self, weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensor]:
+        taken = (batch["actions"].long() - self._first_action).reshape(-1, 1)
+        q = self.q_values(weights, batch["obs"]).gather(1, taken).squeeze(1)
+        next_q = self.q_values(self.target_weights, batch["new_obs"])
+        if not self.config["double_q"]:
+            return q, next_q.amax(1)
+        features = self._trunk.in_torch(self.frozen_weights, batch["new_obs"])
+        best = self._scores.in_torch(self.frozen_weights, features).argmax(1, keepdim=True)
+        return q, next_q.gather(1, best).squeeze(1)
+
+    def loss(self, weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensors]:
+        from torch.nn.functional import huber_loss
+
+        q, target = self.td_terms(weights, batch)
+        errors = huber_loss(q, target, reduction="none")
+        return (batch["weights"] * errors).mean(), {"mean_q": q.detach().mean()}
+
+    def _gradient_limit(self) -> float | None:
+        limit: float | None = self.config["grad_norm_clipping"]
+        return limit
+
+
+def update_exploration(trainer: Trainer) -> None:
+    """ε falls in a straight line with the steps sampled, and then stays."""
+    config, steps = trainer.config, trainer.optimizer.num_steps_sampled
+    final = config["exploration_final_eps"]
+    span = config["exploration_fraction"] * config["schedule_max_timesteps"]
+    off_policy.set_exploration(trainer, 1 - (1 - final) * steps / span if steps < span else final)
+
+
+def _validate_config(config: Config) -> None:
+    off_policy.check_settings(config, RULES)
+    SyncReplayOptimizer.check_options(config["optimizer"])
+
+
+def _after_optimizer_step(trainer: Trainer, fetches: dict[str, Any]) -> None:
+    update_exploration(trainer)
+    off_policy.update_target_if_due(trainer, trainer.optimizer.num_steps_sampled)
+
+
+DQNTrainer = build_trainer(
+    "DQN",
+    DQNPolicy,
+    DEFAULT_CONFIG,
+    validate_config=_validate_config,
+    make_policy_optimizer=off_policy.make_sync_optimizer,
+    after_init=update_exploration,
+    before_train_step=update_exploration,
+    after_optimizer_step=_after_optimizer_step,
+    collect_metrics_fn=off_policy.collect_metrics,
+)

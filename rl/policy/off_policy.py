@@ -1,0 +1,134 @@
+"""What DQN and DDPG share: target networks, n-step rows, TD errors and a level of exploration."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+import numpy as np
+
+from rl.config import NON_NEGATIVE
+from rl.policy.gradient_policy import GradientPolicy
+from rl.policy.weights import Weights
+from rl.replay.n_step import n_step
+from rl.sample_batch import SampleBatch
+from rl.seeding import Stream, generator
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from rl.policy.autograd import Tensors
+    from rl.policy.features import Features
+
+
+class TargetNetworkPolicy(GradientPolicy):
+    """Learns Q-values by bootstrapping from a delayed copy of its own weights.
+
+    Config keys: `gamma`, `n_step`, `worker_side_prioritization`, `prioritized_replay_eps`.
+    """
+
+    _trunk: Features
+
+    def __init__(
+        self,
+        observation_space: gym.Space[Any],
+        action_space: gym.Space[Any],
+        config: Mapping[str, Any],
+        initial_weights: Mapping[str, np.ndarray],
+    ) -> None:
+        super().__init__(observation_space, action_space, config, initial_weights)
+        self.cur_epsilon = 1.0
+        self._target = Weights(initial_weights)
+        self._rng = generator(config["seed"], Stream.ACTIONS, config.get("worker_index", 0))
+        self._last_td_error = np.zeros(0, np.float32)
+
+    def q_and_next_value(self, weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensor]:
+        """Each row's Q-value, and the value of its `new_obs`, which carries no gradient."""
+        raise self._lacks("q_and_next_value")
+
+    def td_terms(self, weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensor]:
+        """Each row's Q-value and its target. Their difference becomes the update's `td_error`."""
+        q, next_value = self.q_and_next_value(weights, batch)
+        target = batch["rewards"].addcmul(batch["bootstrap"], next_value)
+        self._last_td_error = q.detach().numpy() - target.numpy()
+        return q, target
+
+    def compute_td_error(self, batch: SampleBatch) -> np.ndarray:
+        """Each row's Q-value minus its target."""
+        from rl.policy.autograd import TensorColumns
+
+        self.td_terms(self.frozen_weights, TensorColumns(self._model_inputs(batch)))
+        return self._last_td_error
+
+    def postprocess_trajectory(self, sample_batch: SampleBatch) -> SampleBatch:
+        config = self.config
+        batch = n_step(sample_batch, config["n_step"], config["gamma"])
+        if config["worker_side_prioritization"]:
+            errors = np.abs(self.compute_td_error(batch))
+            batch["weights"] = errors + config["prioritized_replay_eps"]
+        return batch
+
+    def set_epsilon(self, epsilon: float) -> None:
+        """Set how much `compute_actions` explores."""
+        self.cur_epsilon = float(NON_NEGATIVE.apply("epsilon", epsilon))
+
+    def update_target(self, tau: float = 1.0) -> None:
+        """Move the target networks this fraction of the way to the learned ones."""
+        if tau == 1:
+            self._target.flat[:] = self._weights.flat
+        else:
+            self._target.flat += tau * (self._weights.flat - self._target.flat)
+
+    def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
+        """The targets follow: a worker's priorities come from the weights that it was sent."""
+        super().set_weights(weights)
+        self._target.flat[:] = self._weights.flat
+
+    def get_state(self) -> dict[str, Any]:
+        return {**super().get_state(), "target": self._target.get(), "epsilon": self.cur_epsilon}
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        super().set_state(state)
+        self._target.set(state["target"])
+        self.cur_epsilon = float(state["epsilon"])
+
+    @cached_property
+    def frozen_weights(self) -> Tensors:
+        """The learned weights, as tensors through which no gradient reaches them."""
+        return _constants(self._weights)
+
+    @cached_property
+    def target_weights(self) -> Tensors:
+        return _constants(self._target)
+
+    def _model_inputs(self, batch: SampleBatch) -> SampleBatch:
+        """Adds `bootstrap`, the factor of the next value, and `weights` of 1 if there are none."""
+        inputs = batch.slice(0, batch.count)
+        columns = inputs.data
+        columns["obs"] = self._trunk.encode(batch["obs"])
+        columns["new_obs"] = self._trunk.encode(batch["new_obs"])
+        columns["rewards"] = np.asarray(batch["rewards"], np.float32)
+        ended = batch["terminateds" if "terminateds" in batch else "dones"]
+        columns["bootstrap"] = np.where(ended, 0, batch.get("discounts", self.config["gamma"]))
+        if "weights" not in columns:
+            columns["weights"] = np.ones(batch.count, np.float32)
+        return inputs
+
+    def _clipped_gradient(self, batch: SampleBatch) -> tuple[np.ndarray, dict[str, Any]]:
+        gradient, info = super()._clipped_gradient(batch)
+        info["td_error"] = self._last_td_error
+        return gradient, info
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        for tensors in ("frozen_weights", "target_weights"):
+            state.pop(tensors, None)
+        return state
+
+
+def _constants(weights: Weights) -> Tensors:
+    from rl.policy.autograd import as_tensor
+
+    return {name: as_tensor(array) for name, array in weights.arrays.items()}
