@@ -89,7 +89,8 @@ class _Network:
         self, name: str, space: gym.Space[Any], outputs: int, model: Mapping[str, Any]
     ) -> None:
         self.features = Features(name, space, model)
-        self._last = MLP(f"{name}_out", self.features.size, outputs, {**model, "fcnet_hiddens": []})
+        linear, depth = {**model, "fcnet_hiddens": []}, len(model["fcnet_hiddens"])
+        self._last = MLP(name, self.features.size, outputs, linear, first_layer=depth)
 
     def initial_weights(self, rng: np.random.Generator, last_gain: float) -> dict[str, np.ndarray]:
         return {**self.features.initial_weights(rng), **self._last.initial_weights(rng, last_gain)}

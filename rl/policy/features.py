@@ -73,7 +73,7 @@ def _torch_front(
         if model.get("custom_model"):
             from rl.policy.custom_model import CustomModel
 
-            return CustomModel(name, encoder, model)
+            return CustomModel(f"{name}.module", encoder, model)
         if images:
             from rl.policy.convolution import Convolutions
 

@@ -25,11 +25,13 @@ class MLP:
         outputs: int,
         model: Mapping[str, Any],
         *,
+        first_layer: int = 0,
         activate_last: bool = False,
     ) -> None:
         self._shapes = list(pairwise([inputs, *model["fcnet_hiddens"], outputs]))
         self._layers = [
-            (f"{name}.{i}.weight", f"{name}.{i}.bias") for i in range(len(self._shapes))
+            (f"{name}.{i}.weight", f"{name}.{i}.bias")
+            for i in range(first_layer, first_layer + len(self._shapes))
         ]
         self._tanh = model["fcnet_activation"] == "tanh"
         self._activated = len(self._layers) - (not activate_last)

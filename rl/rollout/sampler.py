@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rl import observations
 from rl.errors import ConfigError
 from rl.policy.base import Policy
 from rl.rollout.envs import Env, clip_actions
@@ -37,8 +38,9 @@ class Sampler:
         self._envs, self._policy, self._horizon = envs, policy, horizon
         self._clip_actions, self._clip_rewards = config["clip_actions"], config["clip_rewards"]
         self._action_space = envs[0].action_space
-        self._obs = _rows_of(envs[0].observation_space, "observation", len(envs))
-        self._actions = _rows_of(self._action_space, "action", len(envs))
+        self._space, self._worker_index = envs[0].observation_space, config["worker_index"]
+        self._obs = observations.zeros(self._space, len(envs))
+        self._actions = _action_rows(self._action_space, len(envs))
         self._rngs = [
             generator(config["seed"], Stream.ENVS, config["worker_index"], index)
             for index in range(len(envs))
@@ -80,26 +82,54 @@ class Sampler:
             result = env.reset(seed=int(rng.integers(2**31)))
             if not (isinstance(result, tuple) and len(result) == 2):
                 raise TypeError(f"{env}.reset() must return (observation, info), as in gymnasium")
-            if np.size(result[0]) != self._obs[index].size:
-                raise ValueError(
-                    f"{env}.reset() gave an observation of shape {np.shape(result[0])}, "
-                    f"but its space is {env.observation_space}"
-                )
-            self._obs[index] = result[0]
+            self._obs[index] = self._first_row(env, result[0])
             episodes.append(_Episode(next(self._episode_ids)))
         self._episodes = episodes
+
+    def _first_row(self, env: Env, observation: Any) -> Any:
+        """A checked observation. Checking every one would cost as much as a simple env's step."""
+        if self._obs.dtype.names:
+            if problem := observations.mismatch(self._space, observation):
+                raise ValueError(f"{env}.reset() gave an observation that {problem}")
+        elif np.size(observation) != self._obs[0].size:
+            raise ValueError(
+                f"{env}.reset() gave an observation of shape {np.shape(observation)}, "
+                f"but its space is {self._space}"
+            )
+        return observations.as_row(self._space, observation)
 
     def _run(self, steps: int, stop_after_rows: float = np.inf) -> dict[str, np.ndarray]:
         """Columns indexed by [env, step], cut short once so many rows' episodes have ended."""
         self._start()
-        episodes, horizon = self._episodes, self._horizon
         shape = (len(self._envs), steps)
-        obs, new_obs = _over_time(self._obs, steps), _over_time(self._obs, steps)
-        actions = _over_time(self._actions, steps)
-        rewards, infos = np.empty(shape, np.float32), np.empty(shape, object)
-        terminateds, truncateds = np.zeros(shape, bool), np.zeros(shape, bool)
-        eps_id, times = np.empty(shape, np.int64), np.empty(shape, np.int64)
-        extras: dict[str, np.ndarray] = {}
+        columns = {
+            "obs": _over_time(self._obs, steps),
+            "new_obs": _over_time(self._obs, steps),
+            "actions": _over_time(self._actions, steps),
+            "rewards": np.zeros(shape, np.float32),
+            "terminateds": np.zeros(shape, bool),
+            "truncateds": np.zeros(shape, bool),
+            "dones": np.zeros(shape, bool),
+            "infos": np.empty(shape, object),
+            "eps_id": np.zeros(shape, np.int64),
+            "t": np.zeros(shape, np.int64),
+        }
+        try:
+            taken = self._fill(columns, steps, stop_after_rows)
+        finally:
+            # Also after an error, which a policy or an env may have raised on meeting a NaN.
+            self._refuse_non_finite(columns)
+        columns = {name: column[:, :taken] for name, column in columns.items()}
+        columns["rewards"] = self._clipped(columns["rewards"])
+        columns["dones"] = columns["terminateds"] | columns["truncateds"]
+        return columns
+
+    def _fill(self, columns: dict[str, np.ndarray], steps: int, stop_after_rows: float) -> int:
+        """Write steps into `columns`, adding the policy's own. Returns how many were taken."""
+        episodes, horizon, has_parts = self._episodes, self._horizon, bool(self._obs.dtype.names)
+        obs, new_obs, actions = columns["obs"], columns["new_obs"], columns["actions"]
+        rewards, infos = columns["rewards"], columns["infos"]
+        eps_id, times = columns["eps_id"], columns["t"]
 
         taken = ended_rows = 0
         while taken < steps and ended_rows < stop_after_rows:
@@ -108,40 +138,51 @@ class Sampler:
             actions[:, t], env_actions, extra = self._act()
             for name, values in extra.items():
                 if t == 0:
-                    extras[name] = _over_time(np.asarray(values), steps)
-                extras[name][:, t] = values
+                    columns[name] = _over_time(np.asarray(values), steps)
+                columns[name][:, t] = values
 
             for i, env in enumerate(self._envs):
-                episode = episodes[i]
-                observation, reward, terminated, truncated, info = env.step(env_actions[i])
-                at = (i, t)
-                new_obs[at], rewards[at], infos[at] = observation, reward, info
+                episode, at = episodes[i], (i, t)
                 eps_id[at], times[at] = episode.id, episode.length
+                observation, reward, terminated, truncated, info = env.step(env_actions[i])
+                if has_parts:
+                    observation = observations.as_row(self._space, observation)
+                new_obs[at], rewards[at], infos[at] = observation, reward, info
                 episode.length += 1
                 episode.reward += float(reward)
                 truncated = truncated or (episode.length == horizon and not terminated)
                 if terminated or truncated:
-                    terminateds[at], truncateds[at] = terminated, truncated
+                    columns["terminateds"][at], columns["truncateds"][at] = terminated, truncated
                     ended_rows += episode.length
                     self._finished.append(EpisodeMetrics(episode.length, episode.reward))
                     episodes[i] = _Episode(next(self._episode_ids))
-                    observation, _ = env.reset()
+                    observation = observations.as_row(self._space, env.reset()[0])
                 self._obs[i] = observation
+        return taken
 
-        columns = {
-            "obs": obs,
-            "new_obs": new_obs,
-            "actions": actions,
-            "rewards": self._clipped(rewards[:, :taken]),
-            "terminateds": terminateds,
-            "truncateds": truncateds,
-            "dones": terminateds | truncateds,
-            "infos": infos,
-            "eps_id": eps_id,
-            "t": times,
-            **extras,
-        }
-        return {name: column[:, :taken] for name, column in columns.items()}
+    def _refuse_non_finite(self, columns: Mapping[str, np.ndarray]) -> None:
+        """Raise for the earliest NaN or infinity. One pass serves a whole call."""
+        # An `obs` that is not finite came from reset(), or else is an earlier `new_obs`.
+        names = ("obs", "actions", "new_obs", "rewards")
+        finite = np.stack([observations.finite_rows(columns[name], 2).T for name in names], 1)
+        if finite.all():
+            return
+        t, kind, index = np.argwhere(~finite)[0]
+        value, step = columns[names[kind]][index, t], f"step {columns['t'][index, t]} of an episode"
+        what = (
+            "reset() gave an observation",
+            f"at {step} the policy gave an action",
+            f"at {step} step() gave an observation",
+            f"at {step} step() gave a reward",
+        )[kind]
+        if value.dtype.names:
+            paths = (path for path, _ in observations.leaves(self._space))
+            path = next(p for p in paths if not np.isfinite(observations.field(value, p)).all())
+            what, value = f"{what} with a part {'.'.join(path)!r}", observations.field(value, path)
+        raise FloatingPointError(
+            f"worker {self._worker_index}, env {index} ({self._envs[index]}): "
+            f"{what} that is not finite: {np.array2string(np.asarray(value), threshold=20)}"
+        )
 
     def _act(self) -> tuple[np.ndarray, Any, Mapping[str, Any]]:
         """The actions to record, those to give the envs, and the policy's extra columns."""
@@ -172,11 +213,11 @@ class Sampler:
                 yield index, fragment
 
 
-def _rows_of(space: Any, kind: str, rows: int) -> np.ndarray:
+def _action_rows(space: Any, rows: int) -> np.ndarray:
     if space.shape is None or space.dtype is None:
-        raise ConfigError(f"unsupported {kind} space {space}: use Box or Discrete")
+        raise ConfigError(f"unsupported action space {space}: use Box or Discrete")
     return np.zeros((rows, *space.shape), space.dtype)
 
 
 def _over_time(rows: np.ndarray, steps: int) -> np.ndarray:
-    return np.empty((len(rows), steps, *rows.shape[1:]), rows.dtype)
+    return np.zeros((len(rows), steps, *rows.shape[1:]), rows.dtype)

@@ -88,7 +88,10 @@ def test_the_callers_config_and_the_defaults_are_never_changed():
     config = {"model": {"fcnet_hiddens": [8]}, "env": Counter, "train_batch_size": 4e0}
     given, defaults = copy.deepcopy(config), copy.deepcopy(Toy.default_config)
     trainer = Toy(config)
-    assert trainer.config["model"] == {"fcnet_hiddens": [8], "fcnet_activation": "tanh"}
+    assert trainer.config["model"] == {
+        **rl.PPOTrainer.default_config["model"],
+        "fcnet_hiddens": [8],
+    }
     trainer.config["model"]["fcnet_hiddens"].append(1)
     trainer.config["env_config"]["added"] = 1
     assert (config, Toy.default_config) == (given, defaults)
@@ -119,9 +122,14 @@ def test_bad_config_is_named(algorithm, config, message):
         algorithm({"env": Counter, **config})
 
 
-@pytest.mark.parametrize("kind", ["observation", "action"])
 @pytest.mark.parametrize(
-    "space", [gym.spaces.MultiBinary(2), gym.spaces.Dict(a=gym.spaces.Discrete(2))]
+    ("kind", "space"),
+    [
+        ("action", gym.spaces.MultiBinary(2)),
+        ("action", gym.spaces.Dict(a=gym.spaces.Discrete(2))),
+        ("observation", gym.spaces.Text(3)),
+        ("observation", gym.spaces.Sequence(gym.spaces.Discrete(2))),
+    ],
 )
 def test_an_unsupported_space_is_named_and_the_env_closed(kind, space):
     envs = []
