@@ -1,6 +1,10 @@
 import sys
+from importlib import import_module
 
-from bench.overhead.cli import main
+# Each has a `cli` module. With none of them named, the overhead is measured.
+_SUITES = ("learning",)
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    argv = sys.argv[1:]
+    suite = argv.pop(0) if argv and argv[0] in _SUITES else "overhead"
+    sys.exit(import_module(f"bench.{suite}.cli").main(argv))

@@ -1,0 +1,1 @@
+"""Steps and seconds that each algorithm takes to reach a mark."""
