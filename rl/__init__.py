@@ -13,11 +13,14 @@ from rl.runtime import init, shutdown
 if TYPE_CHECKING:
     from rl.algorithms.a2c import A2CPolicy, A2CTrainer
     from rl.algorithms.a3c import A3CTrainer
+    from rl.algorithms.apex import ApexTrainer
+    from rl.algorithms.apex_ddpg import ApexDDPGTrainer
     from rl.algorithms.ddpg import DDPGPolicy, DDPGTrainer
     from rl.algorithms.dqn import DQNPolicy, DQNTrainer
     from rl.algorithms.ppo import PPOPolicy, PPOTrainer
     from rl.config import with_common_config
     from rl.optimizers.async_gradients import AsyncGradientsOptimizer
+    from rl.optimizers.async_replay import AsyncReplayOptimizer
     from rl.optimizers.base import PolicyOptimizer
     from rl.optimizers.parameter_server import ParameterServer
     from rl.optimizers.replay import SyncReplayOptimizer
@@ -34,7 +37,10 @@ __all__ = [
     "A2CPolicy",
     "A2CTrainer",
     "A3CTrainer",
+    "ApexDDPGTrainer",
+    "ApexTrainer",
     "AsyncGradientsOptimizer",
+    "AsyncReplayOptimizer",
     "ConfigError",
     "DDPGPolicy",
     "DDPGTrainer",
@@ -64,7 +70,10 @@ _HOMES = {
     "A2CPolicy": "algorithms.a2c",
     "A2CTrainer": "algorithms.a2c",
     "A3CTrainer": "algorithms.a3c",
+    "ApexDDPGTrainer": "algorithms.apex_ddpg",
+    "ApexTrainer": "algorithms.apex",
     "AsyncGradientsOptimizer": "optimizers.async_gradients",
+    "AsyncReplayOptimizer": "optimizers.async_replay",
     "DDPGPolicy": "algorithms.ddpg",
     "DDPGTrainer": "algorithms.ddpg",
     "DQNPolicy": "algorithms.dqn",

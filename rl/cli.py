@@ -23,6 +23,8 @@ from rl.training.run import Limits, train_until
 _TRAINERS = {
     "A2C": "A2CTrainer",
     "A3C": "A3CTrainer",
+    "APEX": "ApexTrainer",
+    "APEX_DDPG": "ApexDDPGTrainer",
     "DDPG": "DDPGTrainer",
     "DQN": "DQNTrainer",
     "PPO": "PPOTrainer",

@@ -46,6 +46,9 @@ class PolicyOptimizer:
             "learner": dict(self.learner_stats),
         }
 
+    def pause(self) -> None:
+        """Hold any learning that goes on between steps: the weights stay still until the next."""
+
     def stop(self) -> None:
         """Release what the optimizer itself holds. The workers are their owner's to stop."""
         self._shared_version = self._shared_ref = None

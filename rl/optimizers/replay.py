@@ -101,18 +101,22 @@ class SyncReplayOptimizer(PolicyOptimizer):
         with self._grad_timer:
             info = self.workers.local_worker().learn_on_batch(batch)
             if self.prioritized_replay:
-                self._reprioritize(indexes, (info or {}).get("td_error"))
+                priorities = new_priorities(info, self.prioritized_replay_eps)
+                if priorities is not None:
+                    self.replay_buffer.update_priorities(indexes, priorities)
         self._grad_timer.count_rows(len(indexes))
         self.num_steps_trained += len(indexes)
         self.learner_stats = learner_stats(info)
 
-    def _reprioritize(self, indexes: np.ndarray, td_error: Any) -> None:
-        if td_error is not None:
-            priorities = np.abs(np.ravel(td_error)) + self.prioritized_replay_eps
-            self.replay_buffer.update_priorities(indexes, priorities)
-        elif not self.num_steps_trained:
-            warnings.warn(
-                "learn_on_batch() returned no 'td_error', so priorities are not updated; "
-                "return one for each row, or set prioritized_replay to False",
-                stacklevel=1,
-            )
+
+def new_priorities(info: Mapping[str, Any] | None, eps: float) -> np.ndarray | None:
+    """The priorities that follow from what a policy's `learn_on_batch` returned, if any do."""
+    td_error = (info or {}).get("td_error")
+    if td_error is None:
+        warnings.warn(
+            "learn_on_batch() returned no 'td_error', so priorities are not updated; "
+            "return one for each row, or set prioritized_replay to False",
+            stacklevel=1,
+        )
+        return None
+    return np.abs(np.ravel(td_error)) + eps  # type: ignore[no-any-return]

@@ -25,6 +25,13 @@ class Timer:
         """Record how many rows the last block handled."""
         self._rows.append(rows)
 
+    def lap(self, rows: int) -> None:
+        """Record that `rows` rows took the time since the last lap. The first starts the clock."""
+        if self._start:
+            self.__exit__()
+            self.count_rows(rows)
+        self.__enter__()
+
     @property
     def mean_ms(self) -> float:
         return round(1000 * fmean(self._seconds or [0]), 3)

@@ -117,6 +117,7 @@ class Trainer:
                 and perf_counter() - start >= config["min_iter_time_s"]
             ):
                 break
+        optimizer.pause()
 
         result = dict((hooks.collect_metrics_fn or type(self).collect_metrics)(self))
         seconds = perf_counter() - start
@@ -149,6 +150,7 @@ class Trainer:
 
     def compute_action(self, observation: Any, explore: bool = True) -> Any:
         """The action for one observation, ready for `env.step`; greedy unless `explore`."""
+        self.optimizer.pause()
         worker = self.workers.local_worker()
         observation_space, action_space = worker.env.observation_space, worker.env.action_space
         batch = observations.as_column(observation_space, [observation])
@@ -165,10 +167,12 @@ class Trainer:
 
     def get_weights(self) -> dict[str, Any]:
         """A copy of the weights, as `{"default_policy": weights}`."""
+        self.optimizer.pause()
         return self.workers.local_worker().get_weights()
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
         """Give every worker these weights."""
+        self.optimizer.pause()
         self.workers.foreach_worker(lambda worker: worker.set_weights(weights))
 
     def stop(self) -> None:

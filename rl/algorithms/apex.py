@@ -1,0 +1,88 @@
+"""Ape-X (Horgan et al., 2018, arXiv:1803.00933): DQN on distributed prioritised replay.
+
+Workers explore, each at a level of its own, and give their rows first priorities. One learner
+replays from the shards of a shared memory, and nobody waits for anybody else.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from rl.algorithms import dqn
+from rl.config import Config, Rule, check, merge
+from rl.optimizers.async_replay import AsyncReplayOptimizer
+from rl.optimizers.base import require_remote_workers
+from rl.optimizers.replay import SyncReplayOptimizer
+from rl.rollout.worker_set import WorkerSet
+from rl.training import off_policy
+from rl.training.trainer import Trainer
+
+_SETTINGS = {
+    "num_workers": 2,
+    "num_envs_per_worker": 4,
+    "sample_batch_size": 50,
+    "train_batch_size": 256,
+    "timesteps_per_iteration": 4000,
+    "buffer_size": 200_000,
+    "learning_starts": 2000,
+    "n_step": 3,
+    "worker_side_prioritization": True,
+    "per_worker_exploration": True,
+    "training_intensity": 8.0,
+    "optimizer": {"num_replay_buffer_shards": 2, "max_weight_sync_delay": 400, "debug": False},
+}
+
+_INTENSITY_RULE = {"training_intensity": AsyncReplayOptimizer.option_rules["training_intensity"]}
+
+
+def distribute(
+    trainer_class: type[Trainer],
+    name: str,
+    settings: Mapping[str, Any],
+    rules: Mapping[str, Rule],
+    update_exploration: Callable[[Trainer], None],
+) -> type[Trainer]:
+    """The Ape-X form of an off-policy trainer, given its config's rules and its exploration."""
+
+    def validate_config(config: Config) -> None:
+        check(config, _INTENSITY_RULE)
+        require_remote_workers(name, config["num_workers"])
+        off_policy.check_settings(config, rules)
+        AsyncReplayOptimizer.check_options(config["optimizer"])
+
+    def follow_progress(trainer: Trainer, fetches: object = None) -> None:
+        update_exploration(trainer)
+        _update_targets_by_trained_steps(trainer)
+
+    return trainer_class.with_updates(
+        name=name,
+        default_config=merge(_SETTINGS, settings),
+        validate_config=validate_config,
+        make_policy_optimizer=_make_optimizer,
+        after_init=follow_progress,
+        before_train_step=follow_progress,
+        after_optimizer_step=follow_progress,
+    )
+
+
+def _make_optimizer(workers: WorkerSet, config: Config) -> AsyncReplayOptimizer:
+    options = {key: config[key] for key in (*SyncReplayOptimizer.option_rules, *_INTENSITY_RULE)}
+    return AsyncReplayOptimizer(workers, **{**options, **config["optimizer"]})
+
+
+def _update_targets_by_trained_steps(trainer: Trainer) -> None:
+    optimizer = trainer.optimizer
+    if not isinstance(optimizer, AsyncReplayOptimizer):
+        off_policy.update_target_if_due(trainer, optimizer.num_steps_trained)
+    elif optimizer.after_update is None:
+        # On the learner's thread, so that it falls between two updates and is never late.
+        optimizer.after_update = partial(off_policy.update_target_if_due, trainer)
+
+
+ApexTrainer = distribute(
+    dqn.DQNTrainer,
+    "APEX",
+    {"target_network_update_freq": 12_800},
+    dqn.RULES,
+    dqn.update_exploration,
+)
