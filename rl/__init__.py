@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from rl.algorithms.dqn import DQNPolicy, DQNTrainer
     from rl.algorithms.ppo import PPOPolicy, PPOTrainer
     from rl.config import with_common_config
+    from rl.manager.agent import Agent
+    from rl.manager.runner import RunnerBox
+    from rl.manager.sample_manager import SampleManager
     from rl.optimizers.async_gradients import AsyncGradientsOptimizer
     from rl.optimizers.async_replay import AsyncReplayOptimizer
     from rl.optimizers.base import PolicyOptimizer
@@ -37,6 +40,7 @@ __all__ = [
     "A2CPolicy",
     "A2CTrainer",
     "A3CTrainer",
+    "Agent",
     "ApexDDPGTrainer",
     "ApexTrainer",
     "AsyncGradientsOptimizer",
@@ -53,7 +57,9 @@ __all__ = [
     "Policy",
     "PolicyOptimizer",
     "RolloutWorker",
+    "RunnerBox",
     "SampleBatch",
+    "SampleManager",
     "SyncReplayOptimizer",
     "SyncSamplesOptimizer",
     "Trainer",
@@ -72,6 +78,7 @@ _HOMES = {
     "A3CTrainer": "algorithms.a3c",
     "ApexDDPGTrainer": "algorithms.apex_ddpg",
     "ApexTrainer": "algorithms.apex",
+    "Agent": "manager.agent",
     "AsyncGradientsOptimizer": "optimizers.async_gradients",
     "AsyncReplayOptimizer": "optimizers.async_replay",
     "DDPGPolicy": "algorithms.ddpg",
@@ -85,7 +92,9 @@ _HOMES = {
     "Policy": "policy.base",
     "PolicyOptimizer": "optimizers.base",
     "RolloutWorker": "rollout.worker",
+    "RunnerBox": "manager.runner",
     "SampleBatch": "sample_batch",
+    "SampleManager": "manager.sample_manager",
     "SyncReplayOptimizer": "optimizers.replay",
     "SyncSamplesOptimizer": "optimizers.sync",
     "Trainer": "training.trainer",

@@ -50,9 +50,10 @@ class Sampler:
         self._episodes: list[_Episode] = []
         self._finished: list[EpisodeMetrics] = []
 
-    def fragments(self, steps: int) -> list[SampleBatch]:
-        """Step every env `steps` times. Each batch is consecutive rows of one episode."""
-        return [fragment for _, fragment in self._split(self._run(steps))]
+    def fragments(self, steps: int, until_episode_ends: bool = False) -> list[SampleBatch]:
+        """Step every env `steps` times at most. Each batch is consecutive rows of one episode."""
+        columns = self._run(steps, stop_after_rows=1 if until_episode_ends else np.inf)
+        return [fragment for _, fragment in self._split(columns)]
 
     def whole_episodes(self, rows: int) -> list[SampleBatch]:
         """Step until episodes with at least `rows` rows have ended, and return each of them."""

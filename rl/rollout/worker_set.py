@@ -86,7 +86,7 @@ class WorkerSet:
         self._remote, self._starting = [], []
         try:
             if workers and api is not None and api.is_initialized():
-                _end_actors(api, workers)
+                end_actors(api, workers)
         finally:
             self._local.stop()
 
@@ -108,7 +108,7 @@ class WorkerSet:
         )
 
 
-def _end_actors(api: ModuleType, workers: list[Any]) -> None:
+def end_actors(api: ModuleType, workers: list[Any]) -> None:
     try:
         closing = [worker.stop.remote() for worker in workers]
         closed, _ = api.wait(closing, num_returns=len(closing), timeout=_SECONDS_TO_CLOSE_ENVS)

@@ -1,0 +1,1 @@
+"""Experience for people who write their own update step: a model and an env go in."""
