@@ -30,6 +30,10 @@ if TYPE_CHECKING:
     from rl.optimizers.sync import MinibatchSGDOptimizer, SyncSamplesOptimizer
     from rl.policy.advantages import compute_advantages
     from rl.policy.base import Policy
+    from rl.replay.compression import ray_compress, ray_decompress
+    from rl.replay.memories import ApexMemory, MemPrioritizedReplay
+    from rl.replay.memory_actor import EnvironmentSample, RayMemoryActor
+    from rl.replay.segment_tree import MemSegmentTree, MinSumSegmentTree
     from rl.rollout.metrics import collect_metrics
     from rl.rollout.worker import RolloutWorker
     from rl.rollout.worker_set import WorkerSet
@@ -42,6 +46,7 @@ __all__ = [
     "A3CTrainer",
     "Agent",
     "ApexDDPGTrainer",
+    "ApexMemory",
     "ApexTrainer",
     "AsyncGradientsOptimizer",
     "AsyncReplayOptimizer",
@@ -50,12 +55,17 @@ __all__ = [
     "DDPGTrainer",
     "DQNPolicy",
     "DQNTrainer",
+    "EnvironmentSample",
+    "MemPrioritizedReplay",
+    "MemSegmentTree",
+    "MinSumSegmentTree",
     "MinibatchSGDOptimizer",
     "PPOPolicy",
     "PPOTrainer",
     "ParameterServer",
     "Policy",
     "PolicyOptimizer",
+    "RayMemoryActor",
     "RolloutWorker",
     "RunnerBox",
     "SampleBatch",
@@ -68,6 +78,8 @@ __all__ = [
     "collect_metrics",
     "compute_advantages",
     "init",
+    "ray_compress",
+    "ray_decompress",
     "shutdown",
     "with_common_config",
 ]
@@ -76,21 +88,27 @@ _HOMES = {
     "A2CPolicy": "algorithms.a2c",
     "A2CTrainer": "algorithms.a2c",
     "A3CTrainer": "algorithms.a3c",
-    "ApexDDPGTrainer": "algorithms.apex_ddpg",
-    "ApexTrainer": "algorithms.apex",
     "Agent": "manager.agent",
+    "ApexDDPGTrainer": "algorithms.apex_ddpg",
+    "ApexMemory": "replay.memories",
+    "ApexTrainer": "algorithms.apex",
     "AsyncGradientsOptimizer": "optimizers.async_gradients",
     "AsyncReplayOptimizer": "optimizers.async_replay",
     "DDPGPolicy": "algorithms.ddpg",
     "DDPGTrainer": "algorithms.ddpg",
     "DQNPolicy": "algorithms.dqn",
     "DQNTrainer": "algorithms.dqn",
+    "EnvironmentSample": "replay.memory_actor",
+    "MemPrioritizedReplay": "replay.memories",
+    "MemSegmentTree": "replay.segment_tree",
+    "MinSumSegmentTree": "replay.segment_tree",
     "MinibatchSGDOptimizer": "optimizers.sync",
     "PPOPolicy": "algorithms.ppo",
     "PPOTrainer": "algorithms.ppo",
     "ParameterServer": "optimizers.parameter_server",
     "Policy": "policy.base",
     "PolicyOptimizer": "optimizers.base",
+    "RayMemoryActor": "replay.memory_actor",
     "RolloutWorker": "rollout.worker",
     "RunnerBox": "manager.runner",
     "SampleBatch": "sample_batch",
@@ -102,6 +120,8 @@ _HOMES = {
     "build_trainer": "training.trainer",
     "collect_metrics": "rollout.metrics",
     "compute_advantages": "policy.advantages",
+    "ray_compress": "replay.compression",
+    "ray_decompress": "replay.compression",
     "with_common_config": "config",
 }
 

@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-EXTRA_PACKAGES = ("numpy", "gymnasium", "torch")
+EXTRA_PACKAGES = ("numpy", "gymnasium", "lz4", "torch")
 
 
 class ConfigError(ValueError):
