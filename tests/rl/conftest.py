@@ -1,6 +1,9 @@
 import contextlib
 
+import cloudpickle
 import pytest
+
+from tests.rl import toys
 
 
 @pytest.fixture
@@ -13,3 +16,12 @@ def stopping():
             return thing
 
         yield keep
+
+
+@pytest.fixture(scope="module")
+def toys_travel_by_value(ray):
+    """Real Ray's workers may be unable to import the tests."""
+    pickler = getattr(ray, "cloudpickle", cloudpickle)
+    pickler.register_pickle_by_value(toys)
+    yield
+    pickler.unregister_pickle_by_value(toys)

@@ -115,3 +115,34 @@ def has_torch(worker):
 
 def flat(weights):
     return np.concatenate([array.ravel() for array in weights["default_policy"].values()])
+
+
+def greedy_return(trainer, env, episodes=5):
+    total = 0.0
+    for seed in range(episodes):
+        observation, ended = env.reset(seed=seed)[0], False
+        while not ended:
+            action = trainer.compute_action(observation, explore=False)
+            observation, reward, terminated, truncated, _ = env.step(action)
+            total, ended = total + reward, terminated or truncated
+    return total / episodes
+
+
+class Recorder(Constant):
+    """A `Constant` that suits every optimizer and trainer. A row's TD error is 1e6 if `t` is 0."""
+
+    epsilon = None
+
+    def compute_gradients(self, batch):
+        gradient = {"worker": self.config["worker_index"], "weight": self.weight}
+        return gradient, {"learner_stats": {"rows": batch.count}}
+
+    def apply_gradients(self, gradients):
+        self.learned.append(gradients)
+        self.weight += 1
+
+    def learn_on_batch(self, batch):
+        return {**super().learn_on_batch(batch), "td_error": np.where(batch["t"] == 0, -1e6, 0)}
+
+    def set_epsilon(self, epsilon):
+        self.epsilon = epsilon
