@@ -129,7 +129,10 @@ def test_crash_is_final_by_default(ray, own, board, Probe, assert_dead):
 def test_restart_reruns_the_constructor_but_not_the_call(
     ray, own, board, Probe, assert_dead, once_back
 ):
-    probe = own(Probe.options(max_restarts=1).remote(ray.put(10)))
+    base = ray.put(10)
+    probe = own(Probe.options(max_restarts=1).remote(base))
+    if ray.__name__ == "miniray":
+        del base  # Ray may free a constructor's argument before the restart needs it
     assert ray.get(probe.bump.remote()) == 11
     assert_dead(probe.crash.remote(9))
     assert once_back(probe.bump) == 11
