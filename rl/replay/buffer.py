@@ -102,14 +102,16 @@ class ReplayBuffer:
         else:
             slots = tree.draw(n, self._rng)
         batch = self._columns.take(slots)
-        if tree is None or not beta:
-            batch["weights"] = np.ones(n, np.float32)
-        else:
-            batch["weights"] = ((tree.least() / tree.leaves.take(slots)) ** beta).astype(np.float32)
+        batch["weights"] = self.importance_weights(slots, beta).astype(np.float32)
         batch["batch_indexes"] = slots
         batch["stamps"] = self._stamps(slots)
         self.sampled_count += n
         return SampleBatch._unchecked(batch)
+
+    def importance_weights(self, slots: np.ndarray, beta: float) -> np.ndarray:
+        if self.tree is None or not beta:
+            return np.ones(len(slots))
+        return (self.tree.least() / self.tree.leaves.take(slots)) ** beta
 
     def update_priorities(
         self, indexes: ArrayLike, priorities: ArrayLike, stamps: ArrayLike | None = None
