@@ -1,3 +1,7 @@
+import re
+
+import pytest
+
 from tests.support.scripts import CHECKOUT, run_python
 
 EXAMPLES = CHECKOUT / "examples"
@@ -9,3 +13,30 @@ def test_parameter_server_counts_up(runtime_name, tmp_path):
     assert [line for line in output.splitlines() if line.startswith("tick")] == [
         f"tick {tick}: ids {list(range(10))} values {[tick] * 10}" for tick in (1, 2, 3)
     ]
+
+
+@pytest.fixture
+def run_example(runtime_name, tmp_path, monkeypatch):
+    monkeypatch.setenv("RL_RUNTIME", runtime_name)
+    return lambda name: run_python(EXAMPLES / f"{name}.py", cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "untrained", "goal"),
+    [
+        pytest.param("dqn_by_hand", 50, 150, marks=pytest.mark.slow_on_ray),
+        pytest.param("custom_policy", 50, 150, marks=pytest.mark.slow_on_ray),
+        pytest.param("new_algorithm", 0.1, 0.8, marks=pytest.mark.slow_on_ray),
+    ],
+)
+def test_the_reward_rises_to_the_goal(run_example, name, untrained, goal):
+    rewards = [float(reward) for reward in re.findall(r"reward (\S+)", run_example(name))]
+    assert rewards[0] < untrained
+    assert rewards[-1] >= goal
+
+
+def test_both_kinds_of_sgd_find_the_true_weights(run_example):
+    runs = re.findall(r"(\w+): distance .* (\S+) -> (\S+)", run_example("distributed_sgd"))
+    assert [kind for kind, _, _ in runs] == ["synchronous", "asynchronous"]
+    for _, before, after in runs:
+        assert float(after) < 0.02 * float(before)

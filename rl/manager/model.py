@@ -86,13 +86,13 @@ class Model:
 
     def get_weights(self) -> Any:
         if self._has_own_weights:
-            return deepcopy(self.instance.get_weights())
+            return _copied(self.instance.get_weights())
         return {name: to_array(value).copy() for name, value in self.instance.state_dict().items()}
 
     def set_weights(self, weights: Any) -> None:
         if self._has_own_weights:
             # The model may keep what it is given, and arrays from another process are read-only.
-            self.instance.set_weights(deepcopy(weights))
+            self.instance.set_weights(_copied(weights))
             return
         if not isinstance(weights, Mapping):
             raise ValueError(
@@ -139,6 +139,17 @@ class Model:
         else:
             dtype = torch.float32 if like is None else like.dtype
         return tensor.to(device=None if like is None else like.device, dtype=dtype)
+
+
+def _copied(weights: Any) -> Any:
+    """`deepcopy` alone refuses a tensor that is part of a graph, such as `parameter.clone()`."""
+    if is_tensor(weights):
+        return weights.detach().clone()
+    if type(weights) in (list, tuple):
+        return type(weights)(map(_copied, weights))
+    if type(weights) is dict:
+        return {name: _copied(value) for name, value in weights.items()}
+    return deepcopy(weights)
 
 
 def _is_module(value: Any) -> bool:

@@ -72,6 +72,26 @@ def test_hooks_run_in_order_and_their_results_are_used():
         Toy.with_updates(after_int=print)
 
 
+def test_with_updates_replaces_only_what_it_names():
+    class Other(Constant):
+        pass
+
+    calls = []
+    base = rl.build_trainer(
+        "Base",
+        Constant,
+        {"num_workers": 0},
+        before_init=lambda t: calls.append("kept"),
+        after_init=lambda t: calls.append("old"),
+    )
+    updated = base.with_updates(
+        name="New", default_policy=Other, after_init=lambda t: calls.append("new")
+    )
+    policies = [type(cls(env=Counter).get_policy()) for cls in (updated, base)]
+    assert (updated.__name__, policies) == ("New", [Other, Constant])
+    assert calls == ["kept", "new", "kept", "old"]
+
+
 def test_an_updated_default_config_keeps_the_other_keys():
     updated = rl.PPOTrainer.with_updates(default_config={"lr": 0.5, "mine": 1})
     assert updated.default_config == {**rl.PPOTrainer.default_config, "lr": 0.5, "mine": 1}
