@@ -119,4 +119,4 @@ def new_priorities(info: Mapping[str, Any] | None, eps: float) -> np.ndarray | N
             stacklevel=1,
         )
         return None
-    return np.abs(np.ravel(td_error)) + eps  # type: ignore[no-any-return]
+    return np.abs(np.ravel(td_error)) + eps

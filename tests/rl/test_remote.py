@@ -2,23 +2,14 @@
 
 import os
 
-import cloudpickle
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import rl
-from tests.rl import toys
 from tests.rl.toys import Constant, Counter, Identity, flat, has_torch, pid_of
 
-
-@pytest.fixture(scope="module", autouse=True)
-def toys_travel_by_value(ray):
-    """Real Ray's workers may be unable to import the tests."""
-    pickler = getattr(ray, "cloudpickle", cloudpickle)
-    pickler.register_pickle_by_value(toys)
-    yield
-    pickler.unregister_pickle_by_value(toys)
+pytestmark = pytest.mark.usefixtures("toys_travel_by_value")
 
 
 @pytest.fixture(scope="module")
