@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 DEFAULT_CONFIG = with_common_config(
     {
         **off_policy.REPLAY_CONFIG,
-        "sample_batch_size": 3,
+        "sample_batch_size": 4,
         "train_batch_size": 128,
         "gamma": 0.98,
         "lr": 2e-3,

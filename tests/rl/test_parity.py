@@ -1,34 +1,101 @@
-import sys
+"""The synchronous algorithms with remote workers. One start of each runtime serves every test."""
 
+import functools
+import os
+import sys
+from typing import NamedTuple
+
+import cloudpickle
+import psutil
 import pytest
 
 import rl
-from tests.rl.toys import flat
+from tests.rl import toys
+
+_TOY = {
+    "num_workers": 2,
+    "sample_batch_size": 3,
+    "timesteps_per_iteration": 400,
+    "learning_starts": 100,
+    "lr": 0.01,
+    "gamma": 0.5,
+}
+
+# Trainer, env and settings. A toy's best return is 10.
+CASES = {
+    "PPO": ("PPO", "CartPole-v1", {"num_workers": 2}),
+    "PPO-box": ("PPO", "Pendulum-v1", {"num_workers": 2}),
+    "A2C": ("A2C", "CartPole-v1", {"num_workers": 2, "timesteps_per_iteration": 480}),
+    "DQN": ("DQN", toys.Identity, {**_TOY, "schedule_max_timesteps": 3000}),
+    "DDPG": ("DDPG", toys.BoxIdentity, {**_TOY, "gamma": 0.1, "actor_lr": 5e-4}),
+}
+QUICK = ("PPO", "A2C", "DQN", "DDPG")
 
 
-def weights_after_three_iterations(env, seed):
-    with rl.PPOTrainer({"num_workers": 2, "seed": seed}, env) as trainer:
-        initial = flat(trainer.get_weights())
+class Run(NamedTuple):
+    weights: bytes
+    greedy_return: float | None
+    torch_in_workers: list[bool]
+    left_running: list[psutil.Process]
+
+
+def train(case, runtime, seed=0):
+    algorithm, env, config = CASES[case]
+    with getattr(rl, f"{algorithm}Trainer")({**config, "seed": seed}, env) as trainer:
+        initial = toys.flat(trainer.get_weights())
         for _ in range(3):
             trainer.train()
-        assert (flat(trainer.get_weights()) != initial).any()
-        handles = trainer.workers.remote_workers()
-        return flat(trainer.get_weights()).tobytes(), type(handles[0]).__module__.split(".")[0]
+        weights = toys.flat(trainer.get_weights())
+        assert (weights != initial).any()
+        assert type(trainer.workers.remote_workers()[0]).__module__.split(".")[0] == runtime
+        _, *has_torch = trainer.workers.foreach_worker(toys.has_torch)
+        pids = set(trainer.workers.foreach_worker(toys.pid_of)) - {os.getpid()}
+        processes = [psutil.Process(pid) for pid in pids]
+    _, left_running = psutil.wait_procs(processes, timeout=15)
+    score = None if isinstance(env, str) else toys.greedy_return(trainer, env())
+    return Run(weights.tobytes(), score, has_torch, left_running)
 
 
-@pytest.mark.parametrize(
-    "env", ["CartPole-v1", pytest.param("Pendulum-v1", marks=pytest.mark.slow)]
-)
-def test_ppo_gives_the_same_bits_on_both_runtimes(env, both_runtimes):
-    weights = {}
-    for name in both_runtimes:
-        rl.init(name, num_cpus=2, include_dashboard=False)
-        try:
-            weights[name], ran_on = weights_after_three_iterations(env, seed=0)
-            assert ran_on == name
-            if name == "miniray":
-                other_seed, _ = weights_after_three_iterations(env, seed=1)
-        finally:
-            rl.shutdown()
-        assert not sys.modules[name].is_initialized()
-    assert weights["miniray"] == weights["ray"] != other_seed
+@functools.cache
+def runs(runtime, cases=QUICK):
+    api = rl.init(runtime, num_cpus=2, include_dashboard=False)
+    # Real Ray's workers may be unable to import the tests.
+    pickler = getattr(api, "cloudpickle", cloudpickle)
+    pickler.register_pickle_by_value(toys)
+    try:
+        results = {case: train(case, runtime) for case in cases}
+    finally:
+        pickler.unregister_pickle_by_value(toys)
+        rl.shutdown()
+    assert not sys.modules[runtime].is_initialized()
+    return results
+
+
+@pytest.mark.timeout(180)
+@pytest.mark.parametrize("case", ["DQN", "DDPG"])
+def test_the_toy_task_is_solved_with_remote_workers(case, runtime_name):
+    assert runs(runtime_name)[case].greedy_return > 8
+
+
+@pytest.mark.timeout(180)
+@pytest.mark.parametrize("case", QUICK)
+def test_workers_load_no_torch_and_end_with_the_trainer(case, runtime_name):
+    assert runs(runtime_name)[case].torch_in_workers == [False, False]
+    assert runs(runtime_name)[case].left_running == []
+
+
+@pytest.mark.timeout(180)
+@pytest.mark.parametrize("case", [*QUICK, pytest.param("PPO-box", marks=pytest.mark.slow)])
+def test_the_weights_have_the_same_bits_on_both_runtimes(case, both_runtimes):
+    arguments = () if case in QUICK else ((case,),)
+    ours, theirs = (runs(name, *arguments)[case].weights for name in both_runtimes)
+    assert ours == theirs
+
+
+def test_another_seed_gives_other_weights():
+    first = runs("miniray")["PPO"]
+    rl.init("miniray", num_cpus=2)
+    try:
+        assert train("PPO", "miniray", seed=1).weights != first.weights
+    finally:
+        rl.shutdown()
