@@ -82,7 +82,7 @@ def _update_targets_by_trained_steps(trainer: Trainer) -> None:
 ApexTrainer = distribute(
     dqn.DQNTrainer,
     "APEX",
-    {"target_network_update_freq": 12_800},
+    {"lr": 5e-4, "target_network_update_freq": 51_200},
     dqn.RULES,
     dqn.update_exploration,
 )
