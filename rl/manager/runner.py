@@ -139,14 +139,14 @@ class Rollout:
         if "monte_carlo" in self._returns:
             discounted = compute_advantages(fragment, 0.0, self._gamma, use_gae=False)
             fragment["monte_carlo"] = discounted["value_targets"]
-        return SampleBatch(
-            state=fragment["obs"],
-            action=fragment["actions"],
-            reward=fragment["rewards"],
-            state_new=fragment["new_obs"],
-            not_done=(~fragment["terminateds"]).astype(np.float32),
-            **{name: fragment[name] for name in self._returns},
-        )
+        columns = {
+            "state": fragment["obs"],
+            "action": fragment["actions"],
+            "reward": fragment["rewards"],
+            "state_new": fragment["new_obs"],
+            "not_done": (~fragment["terminateds"]).astype(np.float32),
+        }
+        return SampleBatch(columns | {name: fragment[name] for name in self._returns})
 
 
 class _AgentPolicy(Policy):
