@@ -1,5 +1,6 @@
 """What all optimizers share: counters, stats, and the way weights reach the workers."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -77,8 +78,21 @@ class PolicyOptimizer:
 
 
 def learner_stats(info: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The stats in what a policy's `learn_on_batch` returned."""
-    return dict((info or {}).get("learner_stats", {}))
+    """The stats in what a policy's `learn_on_batch` returned. A loss must be finite."""
+    stats = dict((info or {}).get("learner_stats", {}))
+    for name, value in stats.items():
+        if "loss" in str(name) and not _is_finite(value):
+            raise FloatingPointError(
+                f"the policy's update gave a {name} that is not finite: {stats}"
+            )
+    return stats
+
+
+def _is_finite(value: Any) -> bool:
+    try:
+        return math.isfinite(value.item() if hasattr(value, "item") else value)
+    except (RuntimeError, TypeError, ValueError):  # not a single number
+        return True
 
 
 def require_remote_workers(name: str, num_workers: int) -> None:

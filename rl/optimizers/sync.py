@@ -1,5 +1,6 @@
 """On-policy optimizers: broadcast the weights, gather a batch from every worker, learn."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from statistics import fmean
@@ -128,6 +129,13 @@ class MinibatchSGDOptimizer(_SyncOptimizer):
     def _prepare(self, batch: SampleBatch) -> SampleBatch:
         with self._load_timer:
             for name in self.standardize_fields:
+                if name not in batch:
+                    warnings.warn(
+                        f"the batch has no column {name!r} to standardise; add it in "
+                        "postprocess_trajectory(), or take it out of optimizer.standardize_fields",
+                        stacklevel=1,
+                    )
+                    continue
                 column = batch[name]
                 batch[name] = (column - column.mean()) / np.maximum(column.std(), 1e-8)
         return batch

@@ -26,13 +26,15 @@ class CustomModel:
     def __init__(self, name: str, encoder: FlatEncoder, model: Mapping[str, Any]) -> None:
         self._encoder, self._model = encoder, model
         self._module, self.size = self._build(seed=0)
-        self._parameters = {key: f"{name}.{key}" for key, _ in self._module.named_parameters()}
-        self._frozen = {key for key, p in self._module.named_parameters() if not p.requires_grad}
-        saved = self._module.state_dict()
+        parameters, saved = dict(self._module.named_parameters()), self._module.state_dict()
+        self._parameters = {
+            key: f"{name}.{key}" for key, p in parameters.items() if p.requires_grad
+        }
+        # A frozen parameter counts as a buffer, so that weight decay leaves it alone too.
         self._buffers = {
-            key: (f"{name}.{key}{BUFFER}", buffer.dtype)
-            for key, buffer in self._module.named_buffers()
-            if key in saved
+            key: (f"{name}.{key}{BUFFER}", tensor.dtype)
+            for key, tensor in (*parameters.items(), *self._module.named_buffers())
+            if key in saved and key not in self._parameters
         }
 
     def initial_weights(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -48,10 +50,7 @@ class CustomModel:
             return self.in_torch(tensors, as_tensor(rows)).numpy()
 
     def in_torch(self, weights: Mapping[str, Tensor], rows: Tensor) -> Tensor:
-        tensors = {
-            key: weights[name].detach() if key in self._frozen else weights[name]
-            for key, name in self._parameters.items()
-        }
+        tensors = {key: weights[name] for key, name in self._parameters.items()}
         # Batch norm has no statistics for a single row.
         learning = (
             len(rows) > 1

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-# Ends the name of an array that forward passes change, not gradients: batch norm's statistics.
+# Ends the name of an array that gradients do not change, such as batch norm's statistics.
 BUFFER = ":buffer"
 
 
