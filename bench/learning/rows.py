@@ -44,7 +44,6 @@ _PPO_LANDER = {
     "sample_batch_size": 256,
     "train_batch_size": 4096,
 }
-_DQN_ACROBOT: dict[str, Any] = {}
 
 ROWS = (
     Row("PPO", "CartPole-v1", 475, 120_000),
@@ -56,6 +55,6 @@ ROWS = (
     Row("DDPG", "Pendulum-v1", -250, 50_000),
     Row("APEX_DDPG", "Pendulum-v1", -300, 1_000_000),
     Row("PPO", "Acrobot-v1", -100, 500_000, _PPO_ACROBOT),
-    Row("DQN", "Acrobot-v1", -100, 500_000, _DQN_ACROBOT),
+    Row("DQN", "Acrobot-v1", -100, 500_000),
     Row("PPO", "LunarLander-v3", 200, 2_000_000, _PPO_LANDER, seeds=(0,), needs="Box2D"),
 )

@@ -1,4 +1,4 @@
-"""The commands of docs/training.md reach their marks."""
+"""The commands of docs/learning.md reach their marks."""
 
 import json
 import re
@@ -11,9 +11,8 @@ from tests.support.scripts import CHECKOUT
 
 
 def documented_command(env):
-    page = (CHECKOUT / "docs" / "training.md").read_text().replace("\\\n", "")
-    results = page.partition("## Learning results")[2]
-    return shlex.split(re.search(rf"python -m rl (train PPO --env {env} .*)", results)[1])
+    page = (CHECKOUT / "docs" / "learning.md").read_text().replace("\\\n", "")
+    return shlex.split(re.search(rf"python -m rl (train PPO --env {env} .*)", page)[1])
 
 
 @pytest.mark.timeout(300)
