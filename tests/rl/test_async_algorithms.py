@@ -1,6 +1,5 @@
 """A2C, A3C and the two Ape-X trainers, on each runtime."""
 
-import json
 import os
 import threading
 import time
@@ -9,8 +8,7 @@ import numpy as np
 import pytest
 
 import rl
-from rl.cli import main
-from tests.rl.toys import BoxIdentity, Counter, Identity, Recorder, flat, pid_of
+from tests.rl.toys import BoxIdentity, Counter, Identity, Recorder, flat, greedy_return, pid_of
 
 pytestmark = pytest.mark.usefixtures("toys_travel_by_value")
 
@@ -26,19 +24,7 @@ APEX = {
 OFF_POLICY = {**APEX, "seed": 0, "gamma": 0.1, "n_step": 1, "training_intensity": 4}
 
 
-def greedy_return(trainer, env):
-    """The mean over five episodes. The best is 10."""
-    total = 0
-    for seed in range(5):
-        (observation, _), done = env.reset(seed=seed), False
-        while not done:
-            action = trainer.compute_action(observation, explore=False)
-            observation, reward, done, *_ = env.step(action)
-            total += reward
-    return total / 5
-
-
-@pytest.mark.parametrize(
+TOY_TASKS = pytest.mark.parametrize(
     ("name", "env", "config"),
     [
         ("A2CTrainer", Identity, {**ON_POLICY, "timesteps_per_iteration": 800}),
@@ -48,14 +34,21 @@ def greedy_return(trainer, env):
     ],
     ids=["A2C", "A3C", "APEX", "APEX_DDPG"],
 )
+
+
+def solves(trainer, env):
+    """The best return is 10. Exploring with an epsilon of 0.4 costs 2.7 of it."""
+    return any(
+        trainer.train()["episode_reward_mean"] > 6 and greedy_return(trainer, env()) > 9
+        for _ in range(40)
+    )
+
+
+@TOY_TASKS
 def test_it_solves_a_toy_task_and_leaves_nothing_behind(name, env, config, ray, eventually, alive):
-    # With Identity, 60% greedy choices that are all right give a return of 7.3, and chance 3.3.
     with getattr(rl, name)(config, env) as trainer:
         assert greedy_return(trainer, env()) < 8
-        assert any(
-            trainer.train()["episode_reward_mean"] > 6 and greedy_return(trainer, env()) > 9
-            for _ in range(40)
-        )
+        assert solves(trainer, env)
         shards = getattr(trainer.optimizer, "replay_actors", [])
         pids = trainer.workers.foreach_worker(pid_of)[1:]
         pids += ray.get([shard.__ray_call__.remote(lambda _: os.getpid()) for shard in shards])
@@ -64,15 +57,16 @@ def test_it_solves_a_toy_task_and_leaves_nothing_behind(name, env, config, ray, 
     eventually(lambda: not any(map(alive, pids)))
 
 
-@pytest.mark.slow_on_ray
-@pytest.mark.parametrize("name", ["A2CTrainer", "A3CTrainer", "ApexTrainer", "ApexDDPGTrainer"])
-def test_a_users_own_policy_is_trained(name, stopping):
-    config = APEX if name.startswith("Apex") else {"num_workers": 1}
-    trainer = stopping(getattr(rl, name).with_updates(default_policy=Recorder)(config, Counter))
-    assert trainer.train()["episode_len_mean"] >= 5
-    assert trainer.get_policy().weight == len(trainer.get_policy().learned) > 0
-    trainer.train()
-    assert trainer.workers.foreach_worker(lambda w: w.get_policy().weight)[1] > 0
+@pytest.mark.slow
+@TOY_TASKS
+def test_it_fails_the_toy_task_with_its_loss_negated(name, env, config):
+    class Negated(getattr(rl, name).default_policy):
+        def loss(self, weights, batch):
+            total, stats = super().loss(weights, batch)
+            return -total, stats
+
+    with getattr(rl, name).with_updates(default_policy=Negated)(config, env) as trainer:
+        assert not solves(trainer, env)
 
 
 @pytest.mark.slow_on_ray
@@ -149,16 +143,18 @@ def test_bad_settings_are_named(name, config, message):
 @pytest.mark.slow
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
-    ("algorithm", "env", "mark", "steps"),
+    ("name", "env", "mark", "steps"),
     [
-        ("A2C", "CartPole-v1", 400, 500_000),
-        ("A3C", "CartPole-v1", 300, 500_000),
-        ("APEX", "CartPole-v1", 300, 1_000_000),
-        ("APEX_DDPG", "Pendulum-v1", -300, 1_000_000),
+        ("A2CTrainer", "CartPole-v1", 400, 500_000),
+        ("A3CTrainer", "CartPole-v1", 300, 500_000),
+        ("ApexTrainer", "CartPole-v1", 300, 1_000_000),
+        ("ApexDDPGTrainer", "Pendulum-v1", -300, 1_000_000),
     ],
 )
-def test_the_defaults_reach_the_mark(algorithm, env, mark, steps, runtime_name, tmp_path):
-    limits = f"--stop-reward {mark} --stop-steps {steps} --seed 0 --runtime {runtime_name}"
-    assert main(["train", algorithm, "--env", env, "--out", str(tmp_path), *limits.split()]) == 0
-    last = json.loads((tmp_path / "results.jsonl").read_text().splitlines()[-1])
-    assert last["episodes_total"] >= 100
+def test_the_defaults_reach_the_mark(name, env, mark, steps):
+    with getattr(rl, name)({"seed": 0}, env) as trainer:
+        while True:
+            result = trainer.train()
+            assert result["timesteps_total"] <= steps
+            if result["episodes_total"] >= 100 and result["episode_reward_mean"] >= mark:
+                break
