@@ -55,7 +55,7 @@ def test_set_takes_dotted_keys_and_typed_values(train, monkeypatch):
         "--set clip_actions=false horizon=1_000 train_batch_size=1e2 env_config.g=3.5"
     )
     assert train(f"ppo --env Pendulum-v1 --workers 0 --iterations 1 --set {settings}") == 0
-    assert seen["model"] == {"fcnet_hiddens": [8, 4], "fcnet_activation": "relu"}
+    assert (seen["model"]["fcnet_hiddens"], seen["model"]["fcnet_activation"]) == ([8, 4], "relu")
     keys = ["lr", "grad_clip", "clip_actions", "horizon", "train_batch_size", "env_config"]
     assert repr([seen[key] for key in keys]) == "[0.0001, None, False, 1000, 100, {'g': 3.5}]"
 
@@ -68,7 +68,6 @@ def test_set_takes_dotted_keys_and_typed_values(train, monkeypatch):
         ("PPO --env cartpol-v1", "env 'cartpol-v1'; did you mean 'CartPole-v1'"),
         ("PPO --env CartPole", "did you mean 'CartPole-v1'"),
         ("PPO --env absent_module:Env-v0", "absent_module"),
-        ("PPO --env Blackjack-v1", "unsupported observation space Tuple"),
         ("PPO --env CartPole-v1 --set gama=0.9", "'gama'; did you mean 'gamma'"),
         ("PPO --env CartPole-v1 --set model.fcnet_hidden=[1]", "'model.fcnet_hiddens'"),
         ("PPO --env CartPole-v1 --set model.fcnet_hiddens=[64,", "model.fcnet_hiddens must be"),

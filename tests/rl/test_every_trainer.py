@@ -92,3 +92,16 @@ def test_an_action_space_that_it_cannot_handle_is_refused(name):
         with pytest.raises(rl.ConfigError, match="action space") as error:
             make(name, SPACES["box"], space)
         assert str(space) in str(error.value)
+
+
+@ANY_TRAINER
+def test_an_observation_that_is_not_finite_stops_the_run(name):
+    def spoil(env):
+        env.sights = [np.full(3, np.nan)] * 2
+
+    with make(name, SPACES["box"], policy=Tally) as trainer:
+        trainer.workers.foreach_worker(lambda worker: worker.foreach_env(spoil))
+        where = f"worker {trainer.config['num_workers']}, env 0 .* observation that is not finite"
+        with pytest.raises(FloatingPointError, match=where):
+            while True:
+                trainer.train()
