@@ -27,7 +27,7 @@ $(VENV)/.has-rl: pyproject.toml constraints.txt | $(BIN)/python
 	touch $@
 
 $(VENV)/.has-all: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[rl,ray,dev]'
+	$(INSTALL) '.[rl,plot,ray,dev]'
 	touch $@ $(VENV)/.has-rl
 
 $(BIN)/python:

@@ -1,17 +1,15 @@
-"""The command line: `python -m rl train ...`."""
+"""Train an agent until a limit is reached, or until Ctrl-C."""
 
 import argparse
 import ast
 import json
 import os
 import re
-import sys
-from collections.abc import Sequence
 from contextlib import closing, suppress
 from datetime import datetime
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import rl
 from rl import runtime
@@ -33,21 +31,9 @@ _TRAINERS = {
 _MISSED_REWARD, _BAD_INPUT, _INTERRUPTED = 1, 2, 130
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status."""
-    try:
-        return _train(_parse(argv))
-    except (ConfigError, ModuleNotFoundError) as error:
-        print("rl: error:", *str(error).split(), file=sys.stderr)
-        return _BAD_INPUT
-    except KeyboardInterrupt:
-        print("rl: interrupted", file=sys.stderr)
-        return _INTERRUPTED
-    finally:
-        runtime.shutdown()
-
-
-def _train(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> int:
+    if args.env is None:
+        raise ConfigError("--env is required, as in --env CartPole-v1")
     algorithm = args.algorithm.upper()
     if algorithm not in _TRAINERS:
         raise unknown("algorithm", args.algorithm, _TRAINERS)
@@ -117,23 +103,10 @@ def _typed(text: str) -> Any:
     return text
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise ConfigError(message)
-
-
-def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = _Parser(prog="python -m rl", description="Reinforcement learning on miniray or Ray.")
-    train = parser.add_subparsers(dest="command", required=True).add_parser(
-        "train",
-        help="train an agent",
-        description="Train until the first limit is reached, or until Ctrl-C.",
-        epilog="Exit status: 0 done, 1 missed --stop-reward or failed, 2 bad input, 130 Ctrl-C.",
-        allow_abbrev=False,
-    )
+def add_arguments(train: argparse.ArgumentParser) -> None:
     train.add_argument("algorithm", help=f"one of: {', '.join(_TRAINERS)}")
     add = train.add_argument
-    options = [
+    _ = [
         add("--env", metavar="ID", help="a gymnasium id, such as CartPole-v1 (required)"),
         add("--workers", metavar="N", type=_typed, help="rollout actors; 0 samples in the driver"),
         add("--seed", metavar="S", type=_typed, help="makes the run repeatable"),
@@ -156,12 +129,3 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
             help="config values, such as lr=1e-4 model.fcnet_hiddens=[64,64]",
         ),
     ]
-    args, extra = parser.parse_known_args(argv)
-    if extra:
-        if extra[0].startswith("-"):
-            flags = [option.option_strings[0] for option in options]
-            raise unknown("option", extra[0].partition("=")[0], flags)
-        raise ConfigError(f"unexpected argument {extra[0]!r}")
-    if args.env is None:
-        raise ConfigError("--env is required, as in --env CartPole-v1")
-    return args
