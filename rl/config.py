@@ -1,8 +1,10 @@
 """The keys that every algorithm has, and how a config is merged and checked."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Real
 from pkgutil import resolve_name
 from typing import Any
@@ -83,6 +85,24 @@ def _load_model(value: Any) -> Any:
         raise ConfigError(f"cannot import model.custom_model {value!r}: {error}") from error
 
 
+def _is_schedule(value: Any) -> bool:
+    def is_point(point: Any) -> bool:
+        is_pair = isinstance(point, list | tuple) and len(point) == 2
+        return is_pair and integer(0).accepts(point[0]) and NON_NEGATIVE.accepts(point[1])
+
+    if not (isinstance(value, list | tuple) and value and all(map(is_point, value))):
+        return False
+    return all(earlier[0] < later[0] for earlier, later in pairwise(value))
+
+
+def _load_callback(value: Any) -> Any:
+    try:
+        function = resolve_name(value) if isinstance(value, str) else value
+    except (AttributeError, ImportError, ValueError) as error:
+        raise ConfigError(f"cannot import the callback {value!r}: {error}") from error
+    return Rule("a function", callable).apply(f"the callback {value!r}", function)
+
+
 NUMBER = Rule("a finite number", _is_finite)
 POSITIVE = Rule("a number above 0", lambda value: _is_finite(value) and value > 0)
 NON_NEGATIVE = Rule("a number of at least 0", lambda value: _is_finite(value) and value >= 0)
@@ -92,6 +112,20 @@ TEXT = Rule("a string", lambda value: isinstance(value, str))
 DICT = Rule("a dict", lambda value: isinstance(value, Mapping))
 BATCH_MODE = one_of("truncate_episodes", "complete_episodes")
 
+_CALLBACK = Rule(
+    "a function or 'module:function'",
+    lambda value: ":" in value if isinstance(value, str) else callable(value),
+    _load_callback,
+)
+_CALLBACKS = (
+    "on_episode_start",
+    "on_episode_step",
+    "on_episode_end",
+    "on_postprocess_traj",
+    "on_sample_end",
+    "on_train_result",
+)
+
 COMMON_CONFIG: Config = {
     "env": None,
     "env_config": {},
@@ -99,6 +133,8 @@ COMMON_CONFIG: Config = {
     "num_workers": 2,
     "num_envs_per_worker": 1,
     "num_cpus_per_worker": 0,
+    "ignore_worker_failures": False,
+    "sample_timeout_s": 300,
     "sample_batch_size": 200,
     "train_batch_size": 200,
     "batch_mode": "truncate_episodes",
@@ -107,6 +143,13 @@ COMMON_CONFIG: Config = {
     "clip_rewards": None,
     "gamma": 0.99,
     "lr": 3e-4,
+    "lr_schedule": None,
+    "device": "cpu",
+    "observation_filter": "NoFilter",
+    "callbacks": dict.fromkeys(_CALLBACKS),
+    "evaluation_interval": None,
+    "evaluation_num_episodes": 10,
+    "evaluation_config": {},
     "model": {
         "fcnet_hiddens": [64, 64],
         "fcnet_activation": "tanh",
@@ -126,6 +169,8 @@ _COMMON_RULES = {
     "num_workers": integer(0),
     "num_envs_per_worker": integer(1),
     "num_cpus_per_worker": NON_NEGATIVE,
+    "ignore_worker_failures": BOOLEAN,
+    "sample_timeout_s": optional(POSITIVE),
     "sample_batch_size": integer(1),
     "train_batch_size": integer(1),
     "batch_mode": BATCH_MODE,
@@ -137,6 +182,24 @@ _COMMON_RULES = {
     ),
     "gamma": FRACTION,
     "lr": NON_NEGATIVE,
+    "lr_schedule": optional(
+        Rule(
+            "a list of [step, lr] with rising steps and no lr below 0",
+            _is_schedule,
+            lambda value: [[int(step), float(lr)] for step, lr in value],
+        )
+    ),
+    "device": Rule(
+        "'auto', 'cpu', 'cuda' or 'cuda:N'",
+        lambda value: bool(re.fullmatch("auto|cpu|cuda(:(0|[1-9][0-9]*))?", str(value))),
+        str,
+    ),
+    "observation_filter": one_of("NoFilter", "MeanStdFilter"),
+    "callbacks": DICT,
+    **{f"callbacks.{name}": optional(_CALLBACK) for name in _CALLBACKS},
+    "evaluation_interval": optional(integer(0)),
+    "evaluation_num_episodes": integer(1),
+    "evaluation_config": DICT,
     "model": DICT,
     "model.fcnet_hiddens": list_of(integer(1)),
     "model.fcnet_activation": one_of("tanh", "relu"),
@@ -154,15 +217,7 @@ _COMMON_RULES = {
 }
 
 # RLlib acts on these. Taken for keys of a user's own policy, they would be dropped in silence.
-_UNSUPPORTED = {
-    "callbacks",
-    "evaluation_config",
-    "evaluation_interval",
-    "evaluation_num_episodes",
-    "ignore_worker_failures",
-    "lr_schedule",
-    "observation_filter",
-}
+_UNSUPPORTED: set[str] = set()
 
 _FREE_FORM = {"custom_options", "env_config", "optimizer"}
 
@@ -204,6 +259,9 @@ def check(config: Config, rules: Mapping[str, Rule]) -> None:
 def check_common(config: Config) -> Config:
     _refuse_unsupported(config)
     check(config, _COMMON_RULES)
+    for name in config["callbacks"]:
+        if name not in _CALLBACKS:
+            raise unknown("callback", name, _CALLBACKS)
     return config
 
 

@@ -2,7 +2,10 @@
 
 import random
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +16,19 @@ class Stream(IntEnum):
     ENVS = 2
     MINIBATCHES = 3
     GLOBALS = 4
+    EVALUATION = 5
 
 
 def generator(seed: int | None, stream: Stream, *indices: int) -> np.random.Generator:
     """The generator for `stream` of the worker, or worker and env, that `indices` name."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(int(stream), *indices)))
+
+
+def restart_seed(seed: int | None, restarts: int) -> int | None:
+    """A replacement's seed. With the same one it would play its forerunner's episodes again."""
+    if seed is None or not restarts:
+        return seed
+    return int(np.random.SeedSequence([seed, restarts]).generate_state(1)[0])
 
 
 def seed_globals(seed: int, worker_index: int) -> None:
@@ -27,3 +38,22 @@ def seed_globals(seed: int, worker_index: int) -> None:
     np.random.seed(value)
     if torch := sys.modules.get("torch"):
         torch.manual_seed(value)
+
+
+@contextmanager
+def globals_preserved() -> Iterator[None]:
+    """On the way out, put the process-wide generators back as they were."""
+    torch = sys.modules.get("torch")
+    states: list[tuple[Any, Any]] = [
+        (random.setstate, random.getstate()),
+        (np.random.set_state, np.random.get_state()),
+    ]
+    if torch:
+        states.append((torch.set_rng_state, torch.get_rng_state()))
+        if torch.cuda.is_initialized():
+            states.append((torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all()))
+    try:
+        yield
+    finally:
+        for put_back, state in states:
+            put_back(state)

@@ -6,8 +6,10 @@ weights and Adam's moments, and applies the gradients in the order in which they
 
 from rl.algorithms import a2c
 from rl.config import Config
+from rl.errors import ConfigError
 from rl.optimizers.async_gradients import AsyncGradientsOptimizer
 from rl.optimizers.base import require_remote_workers
+from rl.policy.device import resolve_device
 from rl.rollout.worker_set import WorkerSet
 
 _SETTINGS = {
@@ -23,6 +25,10 @@ _SETTINGS = {
 def _validate_config(config: Config) -> None:
     a2c.validate_config(config)
     require_remote_workers("A3C", config["num_workers"])
+    if resolve_device(config["device"]) != "cpu" and config["device"] != "auto":
+        raise ConfigError(
+            f"A3C cannot use device {config['device']!r}: its workers compute the gradients"
+        )
     AsyncGradientsOptimizer.check_options(config["optimizer"])
 
 

@@ -88,6 +88,8 @@ class DDPGPolicy(TargetNetworkPolicy):
     ) -> None:
         config = merge(self.default_config, config)
         check(config, RULES)
+        if config["lr_schedule"] and None not in (config["actor_lr"], config["critic_lr"]):
+            raise ConfigError("lr_schedule sets lr, which actor_lr and critic_lr both override")
         self._bounds = _Bounds(action_space)
         model, size = config["model"], self._bounds.size
         self._trunk = Features("actor_trunk", observation_space, model)
@@ -184,7 +186,7 @@ class DDPGPolicy(TargetNetworkPolicy):
         return None
 
     def _step_size(self) -> float | np.ndarray:
-        lr, actor, critic = (self.config[key] for key in ("lr", "actor_lr", "critic_lr"))
+        lr, actor, critic = super()._step_size(), self.config["actor_lr"], self.config["critic_lr"]
         actor, critic = lr if actor is None else actor, lr if critic is None else critic
         if actor == critic:
             return float(actor)

@@ -60,6 +60,10 @@ class CustomModel:
         for key, (name, dtype) in self._buffers.items():
             tensors[key] = weights[name].detach().to(dtype, copy=True)
         with _LENDING:
+            if not rows.is_cpu:
+                # Buffers that a module does not save are no weights, and stay behind on the CPU.
+                unsaved = (item for item in self._module.named_buffers() if item[0] not in tensors)
+                tensors |= {key: buffer.to(rows.device) for key, buffer in unsaved}
             if self._module.training != learning:
                 self._module.train(learning)
             features = torch.func.functional_call(self._module, tensors, (self._inputs(rows),))

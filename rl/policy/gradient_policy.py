@@ -13,6 +13,7 @@ import numpy as np
 from rl.errors import explain_missing_extra
 from rl.observations import finite_rows
 from rl.policy.base import Policy
+from rl.policy.device import resolve_device
 from rl.policy.weights import Adam, Weights
 from rl.sample_batch import SampleBatch
 
@@ -26,7 +27,7 @@ class GradientPolicy(Policy):
     """Acts in numpy and learns in torch, on one buffer of weights.
 
     torch is imported when the first gradient is needed, so a worker that only samples never
-    pays for it. Config keys: `lr`, `grad_clip`, `learner_threads`.
+    pays for it. Config keys: `lr`, `grad_clip`, `learner_threads`, `device`.
     """
 
     def __init__(
@@ -39,6 +40,8 @@ class GradientPolicy(Policy):
         super().__init__(observation_space, action_space, config)
         self._weights = Weights(initial_weights)
         self._adam = Adam(self._weights.flat.size)
+        self._device = resolve_device(config.get("device", "cpu"))
+        self._lr: float | None = None
 
     def loss(self, weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensors]:
         """The scalar to minimise, and named scalars to report."""
@@ -46,6 +49,10 @@ class GradientPolicy(Policy):
 
     def prepare_to_learn(self) -> None:
         _ = self._autograd
+
+    def set_lr(self, lr: float) -> None:
+        """Use this in place of the config's `lr` from now on."""
+        self._lr = lr
 
     def compute_gradients(self, batch: SampleBatch) -> tuple[list[np.ndarray], dict[str, Any]]:
         gradient, info = self._clipped_gradient(batch)
@@ -93,7 +100,7 @@ class GradientPolicy(Policy):
 
     def _step_size(self) -> float | np.ndarray:
         """Adam's step size: one number, or one for each weight."""
-        return float(self.config["lr"])
+        return float(self.config["lr"]) if self._lr is None else self._lr
 
     def _gradient_limit(self) -> float | None:
         limit: float | None = self.config["grad_clip"]
@@ -126,7 +133,7 @@ class GradientPolicy(Policy):
         with explain_missing_extra():
             from rl.policy.autograd import Autograd
 
-        return Autograd(self._weights, self.config["learner_threads"])
+        return Autograd(self._weights, self.config["learner_threads"], self._device)
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy's tensors would not share the copy's buffer; it makes new ones when it learns.

@@ -19,7 +19,7 @@ from rl.seeding import Stream, generator
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from rl.policy.autograd import Tensors
+    from rl.policy.autograd import Mirror, Tensors
     from rl.policy.features import Features
 
 
@@ -52,14 +52,16 @@ class TargetNetworkPolicy(GradientPolicy):
         """Each row's Q-value and its target. Their difference becomes the update's `td_error`."""
         q, next_value = self.q_and_next_value(weights, batch)
         target = batch["rewards"].addcmul(batch["bootstrap"], next_value)
-        self._last_td_error = q.detach().numpy() - target.numpy()
+        self._last_td_error = q.numpy(force=True) - target.numpy(force=True)
         return q, target
 
     def compute_td_error(self, batch: SampleBatch) -> np.ndarray:
         """Each row's Q-value minus its target."""
         from rl.policy.autograd import TensorColumns
 
-        self.td_terms(self.frozen_weights, TensorColumns(self._model_inputs(batch)))
+        self._autograd.mirror.upload()
+        self._target_mirror.upload()
+        self.td_terms(self.frozen_weights, TensorColumns(self._model_inputs(batch), self._device))
         return self._last_td_error
 
     def postprocess_trajectory(self, sample_batch: SampleBatch) -> SampleBatch:
@@ -94,14 +96,20 @@ class TargetNetworkPolicy(GradientPolicy):
         self._target.set(state["target"])
         self.cur_epsilon = float(state["epsilon"])
 
-    @cached_property
+    @property
     def frozen_weights(self) -> Tensors:
         """The learned weights, as tensors through which no gradient reaches them."""
-        return _constants(self._weights)
+        return self._autograd.mirror.tensors
+
+    @property
+    def target_weights(self) -> Tensors:
+        return self._target_mirror.tensors
 
     @cached_property
-    def target_weights(self) -> Tensors:
-        return _constants(self._target)
+    def _target_mirror(self) -> Mirror:
+        from rl.policy.autograd import Mirror
+
+        return Mirror(self._target.flat, self._target, self._device)
 
     def _model_inputs(self, batch: SampleBatch) -> SampleBatch:
         """Adds `bootstrap`, the factor of the next value, and `weights` of 1 if there are none."""
@@ -117,18 +125,12 @@ class TargetNetworkPolicy(GradientPolicy):
         return inputs
 
     def _clipped_gradient(self, batch: SampleBatch) -> tuple[np.ndarray, dict[str, Any]]:
+        self._target_mirror.upload()
         gradient, info = super()._clipped_gradient(batch)
         info["td_error"] = self._last_td_error
         return gradient, info
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        for tensors in ("frozen_weights", "target_weights"):
-            state.pop(tensors, None)
+        state.pop("_target_mirror", None)
         return state
-
-
-def _constants(weights: Weights) -> Tensors:
-    from rl.policy.autograd import as_tensor
-
-    return {name: as_tensor(array) for name, array in weights.arrays.items()}

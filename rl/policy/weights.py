@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 # Ends the name of an array that gradients do not change, such as batch norm's statistics.
 BUFFER = ":buffer"
+
+_Flat = TypeVar("_Flat", bound=Any)
 
 
 class Weights:
@@ -19,8 +21,8 @@ class Weights:
         self.arrays = self.split(self.flat)
         self.buffers = [name for name in initial if name.endswith(BUFFER)]
 
-    def split(self, flat: np.ndarray) -> dict[str, np.ndarray]:
-        """Named views of any buffer that is laid out like `self.flat`."""
+    def split(self, flat: _Flat) -> dict[str, _Flat]:
+        """Named views of any array or tensor that is laid out like `self.flat`."""
         views, start = {}, 0
         for name, shape in self._shapes.items():
             end = start + math.prod(shape)

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ SMOOTHING_EPISODES = 100
 class EpisodeMetrics(NamedTuple):
     episode_length: int
     episode_reward: float
+    custom_metrics: Mapping[str, Any] = {}
 
 
 class EpisodeHistory:
@@ -25,16 +26,40 @@ class EpisodeHistory:
     def summarize(self, new: Sequence[EpisodeMetrics]) -> dict[str, Any]:
         self._recent.extend(new)
         episodes = new if len(new) > SMOOTHING_EPISODES else self._recent
-        rewards = [episode.episode_reward for episode in episodes] or [math.nan]
-        lengths = [float(episode.episode_length) for episode in episodes] or [math.nan]
-        return {
-            "episode_reward_mean": fmean(rewards),
-            "episode_reward_min": min(rewards),
-            "episode_reward_max": max(rewards),
-            "episode_len_mean": fmean(lengths),
-            "episodes_this_iter": len(new),
-            "custom_metrics": {},
-        }
+        return {**summarize(episodes), "episodes_this_iter": len(new)}
+
+
+def summarize(episodes: Sequence[EpisodeMetrics]) -> dict[str, Any]:
+    """The figures of all these episodes. A custom metric counts where it is set and not NaN."""
+    custom: dict[str, list[float]] = {}
+    for episode in episodes:
+        for name, value in episode.custom_metrics.items():
+            custom.setdefault(name, []).extend([] if math.isnan(value) else [value])
+    return {
+        **_spread("episode_reward", [episode.episode_reward for episode in episodes]),
+        "episode_len_mean": fmean([episode.episode_length for episode in episodes] or [math.nan]),
+        "episodes_this_iter": len(episodes),
+        "custom_metrics": {
+            key: figure for item in custom.items() for key, figure in _spread(*item).items()
+        },
+    }
+
+
+def as_numbers(custom_metrics: Mapping[str, Any]) -> dict[str, float]:
+    numbers = {}
+    for name, value in custom_metrics.items():
+        try:
+            numbers[str(name)] = float(value.item() if hasattr(value, "item") else value)
+        except (RuntimeError, TypeError, ValueError):
+            raise TypeError(f"custom_metrics[{name!r}] must be one number, not {value!r}") from None
+    return numbers
+
+
+def _spread(name: str, values: list[float]) -> dict[str, float]:
+    values = values or [math.nan]
+    # fmean() raises for infinities of both signs.
+    mean = fmean(values) if all(map(math.isfinite, values)) else sum(values)
+    return {f"{name}_mean": mean, f"{name}_min": min(values), f"{name}_max": max(values)}
 
 
 def collect_episodes(local_worker: Any, remote_workers: Sequence[Any]) -> list[EpisodeMetrics]:
@@ -42,7 +67,11 @@ def collect_episodes(local_worker: Any, remote_workers: Sequence[Any]) -> list[E
     per_worker = [] if local_worker is None else [local_worker.get_metrics()]
     if remote_workers:
         per_worker += runtime.current().get([w.get_metrics.remote() for w in remote_workers])
-    # In order of ending, so that a window of the latest episodes favours no worker.
+    return interleave(per_worker)
+
+
+def interleave(per_worker: Sequence[Sequence[EpisodeMetrics]]) -> list[EpisodeMetrics]:
+    """In order of ending, so that a window of the latest episodes favours no worker."""
     by_progress = [
         ((position + 1) / len(episodes), episode)
         for episodes in per_worker

@@ -1,8 +1,8 @@
 """The rollout loop: a policy steps several envs in lockstep, writing into whole columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -11,22 +11,20 @@ from rl import observations
 from rl.errors import ConfigError
 from rl.policy.base import Policy
 from rl.rollout.envs import Env, clip_actions
-from rl.rollout.metrics import EpisodeMetrics
+from rl.rollout.episode import Episode
+from rl.rollout.filters import MeanStdFilter, NoFilter
+from rl.rollout.metrics import EpisodeMetrics, as_numbers
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator
 
-
-@dataclass(slots=True)
-class _Episode:
-    id: int
-    length: int = 0
-    reward: float = 0.0
-    # Rows from earlier calls, kept back until the episode is whole.
-    held: list[SampleBatch] = field(default_factory=list)
+_STEPS_BETWEEN_CHECKS = 100
 
 
 class Sampler:
-    """Episodes carry on from one call to the next. Config keys: `seed`, `clip_*`."""
+    """Episodes carry on from one call to the next. Config keys: `seed`, `clip_*`, `callbacks`.
+
+    Without `explore`, actions are greedy and the filter learns nothing.
+    """
 
     def __init__(
         self,
@@ -34,7 +32,17 @@ class Sampler:
         policy: Policy,
         horizon: int | None,
         config: Mapping[str, Any],
+        observation_filter: NoFilter | None = None,
+        explore: bool = True,
     ) -> None:
+        self._filter = observation_filter if isinstance(observation_filter, MeanStdFilter) else None
+        self._explore = explore
+        self._act_options = {} if explore else {"explore": False}
+        self._callbacks = {
+            name: callback
+            for name, callback in config.get("callbacks", {}).items()
+            if callback and name != "on_sample_end"
+        }
         self._envs, self._policy, self._horizon = envs, policy, horizon
         self._clip_actions, self._clip_rewards = config["clip_actions"], config["clip_rewards"]
         self._action_space = envs[0].action_space
@@ -47,8 +55,8 @@ class Sampler:
         ]
         # A random first id keeps the episodes of different workers apart.
         self._episode_ids = count(int(self._rngs[0].integers(2**62)))
-        self._episodes: list[_Episode] = []
-        self._finished: list[EpisodeMetrics] = []
+        self._episodes: list[Episode] = []
+        self._finished: list[Episode] = []
 
     def fragments(self, steps: int, until_episode_ends: bool = False) -> list[SampleBatch]:
         """Step every env `steps` times at most. Each batch is consecutive rows of one episode."""
@@ -66,12 +74,33 @@ class Sampler:
                 held[index].append(fragment)
                 if fragment["dones"][-1]:
                     episodes.append(SampleBatch.concat_samples(held[index]))
+                    held[index].clear()
                     held[index] = self._episodes[index].held = []
         return episodes
 
+    def one_episode(self, timeout_s: float | None) -> EpisodeMetrics:
+        """Step a single env to the end of its episode, and keep no rows."""
+        start = monotonic()
+        while not self._finished:
+            if timeout_s is not None and monotonic() - start > timeout_s:
+                raise TimeoutError(
+                    f"a greedy episode of {self._envs[0]} has not ended after {timeout_s:g} s; "
+                    "set a horizon in evaluation_config, or raise sample_timeout_s"
+                )
+            self._run(_STEPS_BETWEEN_CHECKS, stop_after_rows=1)
+        return self.take_finished()[0]
+
     def take_finished(self) -> list[EpisodeMetrics]:
         finished, self._finished = self._finished, []
-        return finished
+        return [
+            EpisodeMetrics(episode.length, episode.total_reward, as_numbers(episode.custom_metrics))
+            for episode in finished
+        ]
+
+    def episode_of(self, fragment: SampleBatch) -> Episode:
+        """The episode of rows that were sampled since `take_finished`."""
+        episodes = chain(self._episodes, reversed(self._finished))
+        return next(episode for episode in episodes if episode.episode_id == fragment["eps_id"][0])
 
     def _start(self) -> None:
         """Begin the first episodes. Not done at construction: a learner's envs never run."""
@@ -84,7 +113,7 @@ class Sampler:
             if not (isinstance(result, tuple) and len(result) == 2):
                 raise TypeError(f"{env}.reset() must return (observation, info), as in gymnasium")
             self._obs[index] = self._first_row(env, result[0])
-            episodes.append(_Episode(next(self._episode_ids)))
+            episodes.append(Episode(next(self._episode_ids), latest=(result[0], None, result[1])))
         self._episodes = episodes
 
     def _first_row(self, env: Env, observation: Any) -> Any:
@@ -115,6 +144,8 @@ class Sampler:
             "eps_id": np.zeros(shape, np.int64),
             "t": np.zeros(shape, np.int64),
         }
+        if self._filter:
+            columns["filtered"] = _over_time(self._filter(self._obs), steps)
         try:
             taken = self._fill(columns, steps, stop_after_rows)
         finally:
@@ -123,6 +154,8 @@ class Sampler:
         columns = {name: column[:, :taken] for name, column in columns.items()}
         columns["rewards"] = self._clipped(columns["rewards"])
         columns["dones"] = columns["terminateds"] | columns["truncateds"]
+        if self._filter:
+            _use_filtered(columns, self._filter)
         return columns
 
     def _fill(self, columns: dict[str, np.ndarray], steps: int, stop_after_rows: float) -> int:
@@ -131,12 +164,19 @@ class Sampler:
         obs, new_obs, actions = columns["obs"], columns["new_obs"], columns["actions"]
         rewards, infos = columns["rewards"], columns["infos"]
         eps_id, times = columns["eps_id"], columns["t"]
+        watched = bool(self._callbacks)
 
         taken = ended_rows = 0
         while taken < steps and ended_rows < stop_after_rows:
             t, taken = taken, taken + 1
             obs[:, t] = self._obs
-            actions[:, t], env_actions, extra = self._act()
+            if watched:
+                self._announce_new_episodes()
+            if self._filter:
+                seen = columns["filtered"][:, t] = self._filter(self._obs, update=self._explore)
+            else:
+                seen = self._obs.copy()
+            actions[:, t], env_actions, extra = self._act(seen)
             for name, values in extra.items():
                 if t == 0:
                     columns[name] = _over_time(np.asarray(values), steps)
@@ -144,22 +184,44 @@ class Sampler:
 
             for i, env in enumerate(self._envs):
                 episode, at = episodes[i], (i, t)
-                eps_id[at], times[at] = episode.id, episode.length
+                eps_id[at], times[at] = episode.episode_id, episode.length
                 observation, reward, terminated, truncated, info = env.step(env_actions[i])
+                episode.length += 1
+                episode.total_reward += float(reward)
+                if watched:
+                    episode.latest = observation, env_actions[i], info
+                    self._notify("on_episode_step", env, episode)
                 if has_parts:
                     observation = observations.as_row(self._space, observation)
                 new_obs[at], rewards[at], infos[at] = observation, reward, info
-                episode.length += 1
-                episode.reward += float(reward)
                 truncated = truncated or (episode.length == horizon and not terminated)
                 if terminated or truncated:
                     columns["terminateds"][at], columns["truncateds"][at] = terminated, truncated
                     ended_rows += episode.length
-                    self._finished.append(EpisodeMetrics(episode.length, episode.reward))
-                    episodes[i] = _Episode(next(self._episode_ids))
-                    observation = observations.as_row(self._space, env.reset()[0])
+                    observation = self._next_episode(i)
                 self._obs[i] = observation
         return taken
+
+    def _next_episode(self, index: int) -> Any:
+        """End an env's episode, reset the env, and return the row that it then shows."""
+        env, ended = self._envs[index], self._episodes[index]
+        self._notify("on_episode_end", env, ended)
+        if not self._callbacks:
+            ended.latest = None, None, None
+        self._finished.append(ended)
+        observation, info = env.reset()
+        self._episodes[index] = Episode(next(self._episode_ids), latest=(observation, None, info))
+        return observations.as_row(self._space, observation)
+
+    def _announce_new_episodes(self) -> None:
+        """Not done at the reset, because the episode after an evaluation's last never runs."""
+        for env, episode in zip(self._envs, self._episodes, strict=True):
+            if not episode.length:
+                self._notify("on_episode_start", env, episode)
+
+    def _notify(self, name: str, env: Env, episode: Episode) -> None:
+        if callback := self._callbacks.get(name):
+            callback({"env": env, "policy": self._policy, "episode": episode})
 
     def _refuse_non_finite(self, columns: Mapping[str, np.ndarray]) -> None:
         """Raise for the earliest NaN or infinity. One pass serves a whole call."""
@@ -185,9 +247,9 @@ class Sampler:
             f"{what} that is not finite: {np.array2string(np.asarray(value), threshold=20)}"
         )
 
-    def _act(self) -> tuple[np.ndarray, Any, Mapping[str, Any]]:
+    def _act(self, seen: np.ndarray) -> tuple[np.ndarray, Any, Mapping[str, Any]]:
         """The actions to record, those to give the envs, and the policy's extra columns."""
-        chosen, states, extra = self._policy.compute_actions(self._obs.copy(), [])
+        chosen, states, extra = self._policy.compute_actions(seen, [], **self._act_options)
         if states is not None and len(states):
             raise NotImplementedError("recurrent policies are not supported: return [] as states")
         actions = np.array(chosen, self._actions.dtype)
@@ -212,6 +274,15 @@ class Sampler:
             rows = SampleBatch({name: column[index] for name, column in columns.items()})
             for fragment in rows.split_by_episode():
                 yield index, fragment
+
+
+def _use_filtered(columns: dict[str, np.ndarray], observation_filter: MeanStdFilter) -> None:
+    """Make `obs` what the policy saw, and within an episode `new_obs` what it saw next."""
+    obs, raw = columns.pop("filtered"), columns["new_obs"]
+    new_obs = observation_filter(raw.reshape(-1, *raw.shape[2:])).reshape(obs.shape)
+    goes_on = ~columns["dones"][:, :-1]
+    new_obs[:, :-1][goes_on] = obs[:, 1:][goes_on]
+    columns["obs"], columns["new_obs"] = obs, new_obs
 
 
 def _action_rows(space: Any, rows: int) -> np.ndarray:

@@ -10,7 +10,9 @@ from rl import runtime
 from rl.config import BATCH_MODE, DICT, check_common, integer, merge, optional, with_common_config
 from rl.errors import ConfigError
 from rl.policy.base import DEFAULT_POLICY_ID, Policy
+from rl.policy.device import resolve_device
 from rl.rollout.envs import Env, EnvContext, EnvLike, as_env_creator
+from rl.rollout.filters import make_filter
 from rl.rollout.metrics import EpisodeMetrics
 from rl.rollout.sampler import Sampler
 from rl.sample_batch import SampleBatch
@@ -24,8 +26,8 @@ class RolloutWorker:
 
     `env_creator` is a function of the env config, an env class or a gymnasium id. `policy` is a
     class; it gets `policy_config` merged over its `default_config`, with `worker_index` added.
-    From that config the worker itself takes `seed`, `clip_actions`, `clip_rewards` and
-    `learner_threads`.
+    From that config the worker itself takes `seed`, `clip_actions`, `clip_rewards`, `device`,
+    `learner_threads`, `observation_filter` and `callbacks`, over which `callbacks` is merged.
     """
 
     def __init__(
@@ -40,15 +42,20 @@ class RolloutWorker:
         env_config: Mapping[str, Any] | None = None,
         policy_config: Mapping[str, Any] | None = None,
         worker_index: int = 0,
+        callbacks: Mapping[str, Any] | None = None,
     ) -> None:
         self.batch_steps = integer(1).apply("batch_steps", batch_steps)
         self.batch_mode = BATCH_MODE.apply("batch_mode", batch_mode)
         self.num_envs = integer(1).apply("num_envs", num_envs)
         self.worker_index = integer(0).apply("worker_index", worker_index)
-        horizon = optional(integer(1)).apply("episode_horizon", episode_horizon)
+        self._horizon = horizon = optional(integer(1)).apply("episode_horizon", episode_horizon)
         env_config = optional(DICT).apply("env_config", env_config) or {}
         config = self.policy_config = full_config(policy, policy_config)
         config["worker_index"] = self.worker_index
+        if callbacks is not None:
+            config["callbacks"].update(DICT.apply("callbacks", callbacks))
+            check_common(config)
+        config["device"] = "cpu" if self.worker_index else resolve_device(config["device"])
         if config["seed"] is not None:
             seed_globals(config["seed"], self.worker_index)
 
@@ -59,12 +66,14 @@ class RolloutWorker:
                 context = EnvContext(merge(env_config, {}), self.worker_index, index)
                 self._envs.append(make_env(context))
             self.env = self._envs[0]
-            self._policy = policy(self.env.observation_space, self.env.action_space, config)
-            self._sampler = Sampler(self._envs, self._policy, horizon, config)
+            self._filter = make_filter(config["observation_filter"], self.env.observation_space)
+            self._policy = policy(self._filter.space, self.env.action_space, config)
+            self._sampler = Sampler(self._envs, self._policy, horizon, config, self._filter)
         except BaseException:
             self.stop()
             raise
         self.policy_map = {DEFAULT_POLICY_ID: self._policy}
+        self.filters = {DEFAULT_POLICY_ID: self._filter}
         if torch := sys.modules.get("torch"):
             # A user's torch policy must round alike whatever thread count the runtime has set.
             torch.set_num_threads(1 if self.worker_index else config["learner_threads"])
@@ -88,7 +97,25 @@ class RolloutWorker:
             fragments = self._sampler.whole_episodes(self.batch_steps * self.num_envs)
         else:
             fragments = self._sampler.fragments(self.batch_steps)
-        return SampleBatch.concat_samples(map(self._postprocess, fragments))
+        batch = SampleBatch.concat_samples(map(self._postprocess, fragments))
+        if callback := self.policy_config["callbacks"]["on_sample_end"]:
+            callback({"worker": self, "samples": batch})
+        return batch
+
+    def play_greedily(self, episodes: int, seed: int) -> list[EpisodeMetrics]:
+        """Exactly so many whole episodes. This resets the envs, so it does not mix with `sample`.
+
+        Each env's share is fixed beforehand: taking the first to end would favour short episodes.
+        """
+        if not self._envs:
+            raise RuntimeError("this worker has been stopped")
+        played: list[EpisodeMetrics] = []
+        for index, env in enumerate(self._envs):
+            config = {**self.policy_config, "seed": seed + index}
+            sampler = Sampler([env], self._policy, self._horizon, config, self._filter, False)
+            for _ in range(index, episodes, self.num_envs):
+                played.append(sampler.one_episode(config.get("sample_timeout_s")))
+        return played
 
     def sample_with_count(self) -> tuple[SampleBatch, int]:
         """On an actor this gives two refs, so that the count can be had without the batch."""
@@ -107,6 +134,14 @@ class RolloutWorker:
             raise ValueError(f"weights must be given as {{{DEFAULT_POLICY_ID!r}: weights}}")
         for name, policy_weights in weights.items():
             self.policy_map[name].set_weights(policy_weights)
+
+    def get_filters(self) -> dict[str, Any]:
+        """A copy of the observation filter's statistics, as `{"default_policy": state}`."""
+        return {name: each.get_state() for name, each in self.filters.items()}
+
+    def set_filters(self, states: Mapping[str, Any]) -> None:
+        for name, state in states.items():
+            self.filters[name].set_state(state)
 
     def compute_gradients(self, samples: SampleBatch) -> tuple[Any, dict[str, Any]]:
         return self._policy.compute_gradients(samples)
@@ -143,6 +178,15 @@ class RolloutWorker:
                 env.close()
 
     def _postprocess(self, fragment: SampleBatch) -> SampleBatch:
+        callback = self.policy_config["callbacks"]["on_postprocess_traj"]
+        if not callback:
+            return self._processed_by_policy(fragment)
+        episode = self._sampler.episode_of(fragment)
+        processed = self._processed_by_policy(fragment.copy())
+        callback({"episode": episode, "pre_batch": fragment, "post_batch": processed})
+        return processed
+
+    def _processed_by_policy(self, fragment: SampleBatch) -> SampleBatch:
         processed: Any = self._policy.postprocess_trajectory(fragment)
         if processed is None:
             raise TypeError("postprocess_trajectory() must return the batch")

@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from time import perf_counter
 from typing import Any, ClassVar
 
 import numpy as np
 
 from rl import observations
-from rl.config import Config, merge, resolve, with_common_config
+from rl.config import Config, integer, merge, resolve, with_common_config
 from rl.errors import ConfigError, suggestion
 from rl.optimizers.base import PolicyOptimizer
 from rl.optimizers.sync import SyncSamplesOptimizer
 from rl.policy.base import DEFAULT_POLICY_ID, Policy
 from rl.rollout.envs import EnvCreator, EnvLike, as_env_creator, clip_actions
-from rl.rollout.metrics import EpisodeHistory, collect_episodes
+from rl.rollout.metrics import EpisodeHistory, interleave
 from rl.rollout.worker_set import WorkerSet
+from rl.training.evaluation import Evaluator, evaluation_config
 
 Result = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
 class _Hooks:
-    """In the order in which they are called: seven at construction, four in each `train()`."""
+    """In the order in which they are called: seven at construction, five in each `train()`."""
 
     validate_config: Callable[[Config], object] | None = None
     get_initial_state: Callable[[Trainer], Any] | None = None
@@ -37,6 +39,7 @@ class _Hooks:
     after_optimizer_step: Callable[[Trainer, dict[str, Any]], object] | None = None
     collect_metrics_fn: Callable[[Trainer], Result] | None = None
     after_train_result: Callable[[Trainer, Result], object] | None = None
+    before_evaluate_fn: Callable[[Trainer], object] | None = None
 
 
 class Trainer:
@@ -61,6 +64,7 @@ class Trainer:
         self._time_total_s = 0.0
         self._history = EpisodeHistory()
         self._stopped = False
+        self._evaluator: Evaluator | None = None
         try:
             self._set_up()
         except BaseException:
@@ -77,12 +81,17 @@ class Trainer:
         if policy is None:
             raise ConfigError(f"{type(self).__name__} has no policy; give build_trainer one")
         self.env_creator = as_env_creator(config["env"])
+        self._policy_class = policy
+        evaluation_config(config)
         _call(hooks.before_init, self)
         self.workers = (hooks.make_workers or _make_workers)(self, self.env_creator, policy, config)
         # The driver imports torch while the workers import numpy and gymnasium.
         _call(getattr(self.get_policy(), "prepare_to_learn", None))
         self.workers.wait_until_ready()
         self.optimizer = (hooks.make_policy_optimizer or _make_optimizer)(self.workers, config)
+        if config["evaluation_interval"]:
+            # An env or a model that does not suit fails now, not hours into the run.
+            self._ready_evaluator()
         _call(hooks.after_init, self)
 
     @classmethod
@@ -131,22 +140,51 @@ class Trainer:
             timesteps_total=optimizer.num_steps_sampled,
             time_this_iter_s=seconds,
             time_total_s=self._time_total_s,
-            num_healthy_workers=len(self.workers.remote_workers()),
+            num_healthy_workers=self.workers.count_healthy(),
             info={**optimizer.stats(), **result.get("info", {})},
         )
         _call(hooks.after_train_result, self, result)
+        if config["evaluation_interval"] and self.iteration % config["evaluation_interval"] == 0:
+            result["evaluation"] = self.evaluate()
+        _call(config["callbacks"]["on_train_result"], {"trainer": self, "result": result})
         return result
+
+    def evaluate(self, episodes: int | None = None) -> Result:
+        """The figures of exactly so many greedy episodes, by default `evaluation_num_episodes`."""
+        if episodes is None:
+            episodes = self.config["evaluation_num_episodes"]
+        episodes = integer(1).apply("episodes", episodes)
+        evaluator = self._ready_evaluator()
+        _call(self._hooks.before_evaluate_fn, self)
+        return evaluator.run(episodes, self.iteration)
+
+    @property
+    def evaluation_workers(self) -> WorkerSet:
+        """The one worker, in the driver, that `evaluate` uses."""
+        return (self._evaluator or self._ready_evaluator()).workers
+
+    def _ready_evaluator(self) -> Evaluator:
+        if self._stopped:
+            raise RuntimeError("this trainer has been stopped")
+        self.optimizer.pause()
+        if self._evaluator is None:
+            self._evaluator = Evaluator(self.env_creator, self._policy_class, self.config)
+        self._evaluator.copy_from(self.workers.local_worker())
+        return self._evaluator
 
     def collect_metrics(self, selected_workers: Sequence[Any] | None = None) -> Result:
         """The episode figures of a result: what `collect_metrics_fn` replaces, and may call.
 
         Given `selected_workers`, the episodes of the other workers are left out.
         """
-        local_worker, remote_workers = self.workers.local_worker(), self.workers.remote_workers()
-        if selected_workers is None:
-            return self._history.summarize(collect_episodes(local_worker, remote_workers))
-        collect_episodes(local_worker, [w for w in remote_workers if w not in selected_workers])
-        return self._history.summarize(collect_episodes(None, selected_workers))
+        workers = self.workers
+        wanted = [
+            selected_workers is None or worker in selected_workers
+            for worker in (workers.local_worker(), *workers.remote_workers())
+        ]
+        remote = workers.supervisor.gather(lambda worker: [worker.get_metrics.remote()])
+        per_worker = compress([workers.local_worker().get_metrics(), *remote], wanted)
+        return self._history.summarize(interleave(list(per_worker)))
 
     def compute_action(self, observation: Any, explore: bool = True) -> Any:
         """The action for one observation, ready for `env.step`; greedy unless `explore`."""
@@ -156,6 +194,7 @@ class Trainer:
         batch = observations.as_column(observation_space, [observation])
         if not observations.finite_rows(batch).all():
             raise ValueError(f"the observation is not finite: {observation}")
+        batch = worker.filters[DEFAULT_POLICY_ID](batch)
         greedy = {} if explore else {"explore": False}
         actions = np.asarray(self.get_policy().compute_actions(batch, [], **greedy)[0])
         if self.config["clip_actions"]:
@@ -183,6 +222,8 @@ class Trainer:
         try:
             if hasattr(self, "optimizer"):
                 self.optimizer.stop()
+            if self._evaluator is not None:
+                self._evaluator.workers.stop()
         finally:
             if hasattr(self, "workers"):
                 self.workers.stop()
@@ -206,7 +247,8 @@ def build_trainer(
     `get_initial_state(t)`, `get_policy_class(config)`, `before_init(t)`,
     `make_workers(t, env_creator, policy, config)`, `make_policy_optimizer(workers, config)`,
     `after_init(t)`. In each `train()`: `before_train_step(t)`,
-    `after_optimizer_step(t, fetches)`, `collect_metrics_fn(t)`, `after_train_result(t, result)`.
+    `after_optimizer_step(t, fetches)`, `collect_metrics_fn(t)`, `after_train_result(t, result)`,
+    and `before_evaluate_fn(t)` when an evaluation is due.
     """
     return Trainer.with_updates(
         name=name, default_policy=default_policy, default_config=default_config, **hooks

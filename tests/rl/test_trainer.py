@@ -128,7 +128,7 @@ def test_the_callers_config_and_the_defaults_are_never_changed():
         ({"optimizer": {"num_sgd_itr": 1}}, "did you mean 'optimizer.num_sgd_iter'"),
         ({"optimizer": {"num_sgd_iter": 0}}, "optimizer.num_sgd_iter must be"),
         ({"batch_mode": "complete_episode"}, "did you mean 'complete_episodes'"),
-        ({"observation_filter": "MeanStdFilter"}, "'observation_filter' is not supported"),
+        ({"observation_filter": "MeanStd"}, "observation_filter must be .*'MeanStdFilter'"),
         ({"gamma": 1.5}, "gamma must be"),
         ({"lr": math.nan}, "lr must be"),
         ({"num_workers": True}, "num_workers must be"),

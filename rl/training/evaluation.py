@@ -1,0 +1,55 @@
+"""Greedy episodes on envs and a policy of their own, which leave training as it was."""
+
+from typing import Any
+
+from rl.config import Config, resolve
+from rl.errors import ConfigError
+from rl.policy.base import Policy
+from rl.rollout.envs import EnvCreator, as_env_creator
+from rl.rollout.metrics import summarize
+from rl.rollout.worker import RolloutWorker
+from rl.rollout.worker_set import WorkerSet
+from rl.seeding import Stream, generator, globals_preserved, seed_globals
+
+_FIXED: Config = {"num_workers": 0, "device": "cpu", "evaluation_config": {}}
+_TRAINING_ONLY = ("observation_filter", "evaluation_interval", "evaluation_num_episodes")
+
+
+def evaluation_config(config: Config) -> Config:
+    """A trainer's config with its `evaluation_config` merged over it."""
+    overrides, base = config["evaluation_config"], {**config, **_FIXED, "num_envs_per_worker": 1}
+    for key in (*_FIXED, *_TRAINING_ONLY):
+        if overrides.get(key, base[key]) != base[key]:
+            raise ConfigError(
+                f"evaluation_config cannot set {key!r}: evaluation runs in the driver, "
+                "on the CPU, with training's filter"
+            )
+    try:
+        return resolve(base, overrides)
+    except ConfigError as error:
+        raise ConfigError(f"in evaluation_config: {error}") from error
+
+
+class Evaluator:
+    """Each evaluation starts afresh from the seed and the iteration, so there is none to save."""
+
+    def __init__(self, env_creator: EnvCreator, policy: type[Policy], config: Config) -> None:
+        self._config = evaluation_config(config)
+        if "env" in config["evaluation_config"]:
+            env_creator = as_env_creator(self._config["env"])
+        with globals_preserved():
+            self.workers = WorkerSet(env_creator, policy, self._config)
+
+    def copy_from(self, learner: RolloutWorker) -> None:
+        worker = self.workers.local_worker()
+        worker.set_weights(learner.get_weights())
+        worker.set_filters(learner.get_filters())
+        policy: Any = worker.get_policy()
+        if hasattr(policy, "set_epsilon"):
+            policy.set_epsilon(0.0)
+
+    def run(self, episodes: int, iteration: int) -> dict[str, Any]:
+        seed = int(generator(self._config["seed"], Stream.EVALUATION, iteration).integers(2**63))
+        with globals_preserved():
+            seed_globals(seed, 0)
+            return summarize(self.workers.local_worker().play_greedily(episodes, seed))
