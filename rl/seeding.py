@@ -4,7 +4,9 @@ import random
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from collections.abc import Mapping
 from enum import IntEnum
+from typing import Any
 from typing import Any
 
 import numpy as np
@@ -57,3 +59,22 @@ def globals_preserved() -> Iterator[None]:
     finally:
         for put_back, state in states:
             put_back(state)
+
+
+def get_global_state() -> dict[str, Any]:
+    """The state of the generators that `seed_globals` seeds."""
+    version, words, spare = random.getstate()
+    torch = sys.modules.get("torch")
+    return {
+        "random": [version, np.array(words, np.uint32), spare],
+        "numpy": np.random.get_state(legacy=False),
+        "torch": torch.get_rng_state().numpy() if torch else None,
+    }
+
+
+def set_global_state(state: Mapping[str, Any]) -> None:
+    version, words, spare = state["random"]
+    random.setstate((version, tuple(words.tolist()), spare))
+    np.random.set_state(state["numpy"])
+    if (torch := sys.modules.get("torch")) and state["torch"] is not None:
+        torch.set_rng_state(torch.tensor(state["torch"]))

@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Mapping
+from time import monotonic
 from typing import Any, ClassVar
 
-from rl import runtime
 from rl.config import Rule, integer
 from rl.optimizers.base import PolicyOptimizer, learner_stats, require_remote_workers
 from rl.optimizers.timer import Timer
+from rl.rollout.supervisor import LOST, Call
 from rl.rollout.worker import RolloutWorker
 from rl.rollout.worker_set import WorkerSet
 from rl.sample_batch import SampleBatch
@@ -35,12 +36,14 @@ class AsyncGradientsOptimizer(PolicyOptimizer):
         self._wait_timer, self._apply_timer, self._dispatch_timer = Timer(), Timer(), Timer()
 
     def step(self) -> dict[str, Any]:
-        api, learner = runtime.current(), self.workers.local_worker()
+        supervisor, learner = self.workers.supervisor, self.workers.local_worker()
+        supervisor.wait_until_ready()
         idle = deque(self.workers.remote_workers())
         # With more workers than gradients to a step, all of them still get their turn.
         idle.rotate(-self._dispatched)
-        pending: dict[Any, tuple[Any, list[Any]]] = {}
-        for remaining in range(self.grads_per_step, 0, -1):
+        pending: list[Call] = []
+        remaining = self.grads_per_step
+        while remaining:
             if idle and len(pending) < remaining:
                 with self._dispatch_timer:
                     self.publish_weights()
@@ -48,14 +51,17 @@ class AsyncGradientsOptimizer(PolicyOptimizer):
                         worker = idle.popleft()
                         updates = self.send_weights([worker])
                         call = worker.apply.remote(_sample_gradients, self.train_batch_size)
-                        pending[call] = worker, updates
+                        pending.append(Call(worker, [*updates, call], monotonic()))
                         self._dispatched += 1
 
             with self._wait_timer:
-                [call], _ = api.wait(list(pending))
-                worker, updates = pending.pop(call)
-                gradients, info, rows = api.get([*updates, call])[-1]
+                worker, answer = supervisor.next_answer(pending)
             idle.append(worker)
+            if answer is LOST:
+                continue
+            supervisor.vouch_for(worker)
+            gradients, info, rows = answer
+            remaining -= 1
             self.num_steps_sampled += rows
             self.learner_stats = learner_stats(info)
             if gradients is not None:

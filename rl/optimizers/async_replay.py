@@ -18,11 +18,13 @@ from rl import runtime
 from rl.config import BOOLEAN, POSITIVE, Rule, integer, optional
 from rl.errors import ConfigError
 from rl.optimizers.base import PolicyOptimizer, learner_stats, require_remote_workers
+from rl.optimizers.in_flight import InFlight, Kind
 from rl.optimizers.learner_thread import LearnerThread
 from rl.optimizers.replay import SyncReplayOptimizer, new_priorities
 from rl.optimizers.replay_shard import ReplayShard
 from rl.optimizers.timer import Timer
 from rl.optimizers.window import Window
+from rl.rollout.supervisor import Supervisor
 from rl.rollout.worker_set import WorkerSet
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator
@@ -105,13 +107,9 @@ class AsyncReplayOptimizer(PolicyOptimizer):
         self._timers = {phase: Timer() for phase in _PHASES}
         self._per_step = {event: Window(f"{event}_per_loop", 10) for event in _EVENTS}
         self._steps_since_weights: dict[Any, int] = {}
-        # Calls in flight: a count's ref to its worker and batch ref, a replay's ref to its shard.
-        self._samples: dict[Any, tuple[Any, Any]] = {}
-        self._replays: dict[Any, Any] = {}
-        # Calls that return nothing, kept so that their errors are raised.
-        self._unchecked: list[Any] = []
 
-        seed = workers.local_worker().policy_config["seed"]
+        config = workers.local_worker().policy_config
+        seed = config["seed"]
         self._rng = generator(seed, Stream.MINIBATCHES)
         self._api = runtime.current()
         warm_up = max(1, -(-self.learning_starts // shards))
@@ -119,31 +117,35 @@ class AsyncReplayOptimizer(PolicyOptimizer):
         settings = (warm_up, self.train_batch_size, alpha if prioritized_replay else None, beta)
         self._shard_stats = ReplayShard(1, *settings, self._rng).stats()
         shard_class = runtime.actor_class(ReplayShard, num_cpus=0)
-        self.replay_actors = [
-            shard_class.remote(capacity, *settings, generator(seed, Stream.MINIBATCHES, index))
-            for index, capacity in enumerate(capacities)
-        ]
+
+        def start_shard(index: int, restarts: int) -> tuple[Any, list[Any]]:
+            rng = generator(seed, Stream.MINIBATCHES, index)
+            shard = shard_class.remote(capacities[index], *settings, rng)
+            self._rows_to_warm_up[index] = warm_up
+            return shard, [shard.stats.remote()]
+
+        self._shards = Supervisor(config, "replay shard {}".format, start_shard, closes=False)
+        self._calls = InFlight(self._api, workers.supervisor, self._shards)
+        for _ in capacities:
+            self._shards.add()
+        workers.pause_learning = self._learner.pause
+
+    @property
+    def replay_actors(self) -> list[Any]:
+        return list(self._shards.actors)
 
     def step(self) -> dict[str, Any]:
         if not self.replay_actors:
             raise RuntimeError("this optimizer has been stopped")
-        timers, api = self._timers, self._api
-        self._welcome_new_workers()
-        self._learner.resume()
-        self._start_calls()
-        # Until every shard is warm, replays are left unread: asking again would only spin.
-        awaited = [*self._samples, *(self._replays if self._is_warm else ())]
-        api.wait(awaited)
-        everything = awaited + self._unchecked
-        ready, _ = api.wait(everything, num_returns=len(everything), timeout=0)
-        self._check_calls(set(ready))
+        timers, calls = self._timers, self._calls
+        ready = self._wait_for_work()
 
         events: dict[str, int] = {}
         with timers["sample_processing"]:
-            events["samples"] = self._route_samples([ref for ref in ready if ref in self._samples])
+            events["samples"] = self._route_samples(calls.of(Kind.SAMPLE, among=ready))
             events["reweights"] = self._sync_weights()
         with timers["replay_processing"]:
-            events["replays"] = self._queue_replays([ref for ref in ready if ref in self._replays])
+            events["replays"] = self._queue_replays(calls.of(Kind.REPLAY, among=ready))
         with timers["update_priorities"]:
             events["reprios"] = self._take_updates()
         self._start_calls()
@@ -158,9 +160,11 @@ class AsyncReplayOptimizer(PolicyOptimizer):
 
     def stats(self) -> dict[str, Any]:
         if self.replay_actors and self._api.is_initialized():
-            # A shard's death is for `step` to raise.
-            with suppress(self._api.exceptions.RayActorError):
-                self._shard_stats = self._api.get(self.replay_actors[0].stats.remote())
+            # A shard's death or hang is for `step` to deal with.
+            with suppress(self._api.exceptions.RayError):
+                call = self.replay_actors[0].stats.remote()
+                if self._api.wait([call], timeout=self._shards.timeout)[0]:
+                    self._shard_stats = self._api.get(call)
         stats = {
             **super().stats(),
             "sample_throughput": self._timers["sample"].rows_per_second,
@@ -174,20 +178,17 @@ class AsyncReplayOptimizer(PolicyOptimizer):
         if self.debug:
             times = {f"{phase}_time_ms": timer.mean_ms for phase, timer in self._timers.items()}
             stats["timing_breakdown"] = {**times, **self._learner.timings()}
-            stats["pending_sample_tasks"] = len(self._samples)
-            stats["pending_replay_tasks"] = len(self._replays)
+            stats["pending_sample_tasks"] = len(self._calls.of(Kind.SAMPLE))
+            stats["pending_replay_tasks"] = len(self._calls.of(Kind.REPLAY))
         return stats
 
     def stop(self) -> None:
         """Join the learner thread and end the shards."""
-        shards, self.replay_actors = self.replay_actors, []
         try:
             self._learner.stop()
         finally:
-            if self._api.is_initialized():
-                for shard in shards:
-                    self._api.kill(shard)
-            self._samples, self._replays, self._unchecked = {}, {}, []
+            self._shards.stop()
+            self._calls = InFlight(self._api, self.workers.supervisor, self._shards)
             super().stop()
 
     @property
@@ -200,47 +201,71 @@ class AsyncReplayOptimizer(PolicyOptimizer):
             return False
         return bool(self.num_steps_trained < self.training_intensity * self.num_steps_sampled)
 
+    def _wait_for_work(self) -> list[Any]:
+        """The calls that have ended, once a sample or a replay is among them."""
+        calls = self._calls
+        while True:
+            self.workers.wait_until_ready()
+            self._shards.wait_until_ready()
+            calls.forget_replaced()
+            self._learner.resume()
+            self._start_calls()
+            # Until every shard is warm, replays are left unread: asking again would only spin.
+            kinds = (Kind.SAMPLE, Kind.REPLAY) if self._is_warm else (Kind.SAMPLE,)
+            ready = calls.poll(calls.of(*kinds))
+            self._check_calls(ready)
+            if work := calls.of(*kinds, among=ready):
+                return work
+
     def _welcome_new_workers(self) -> None:
-        known = self._steps_since_weights
-        if new := [worker for worker in self.workers.remote_workers() if worker not in known]:
+        known, current = self._steps_since_weights, self.workers.remote_workers()
+        if new := [worker for worker in current if worker not in known]:
+            self._steps_since_weights = {w: known[w] for w in current if w in known}
             self._send_latest_weights(new)
 
     def _start_calls(self) -> None:
+        calls = self._calls
+        self._welcome_new_workers()
         if not self._learner_is_behind:
-            in_flight = Counter(worker for worker, _ in self._samples.values())
+            in_flight = Counter(calls.actors(Kind.SAMPLE))
             for worker in self._steps_since_weights:
                 for _ in range(_SAMPLE_CALLS_PER_WORKER - in_flight[worker]):
                     batch, count = worker.sample_with_count.remote()
-                    self._samples[count] = worker, batch
-        in_flight = Counter(self._replays.values())
-        for shard in self.replay_actors:
+                    calls.add(count, Kind.SAMPLE, worker, batch)
+        in_flight = Counter(calls.actors(Kind.REPLAY))
+        for shard in self._shards.actors:
             for _ in range(_REPLAY_CALLS_PER_SHARD - in_flight[shard]):
-                self._replays[shard.replay.remote()] = shard
+                calls.add(shard.replay.remote(), Kind.REPLAY, shard)
 
-    def _check_calls(self, ready: set[Any]) -> None:
-        """Raise the error of a finished call. With too many unfinished, wait for them all."""
-        finished = [ref for ref in self._unchecked if ref in ready]
-        if len(self._unchecked) - len(finished) > _MOST_UNCHECKED_CALLS:
-            finished = self._unchecked
-        if finished:
-            self._api.get(finished)
-            self._unchecked = [ref for ref in self._unchecked if ref not in finished]
+    def _check_calls(self, ready: list[Any]) -> None:
+        """Look at the ended calls that return nothing. With too many under way, wait for them."""
+        calls, kinds = self._calls, (Kind.ADD, Kind.NOTICE)
+        while True:
+            for (kind, shard, rows), loss in calls.take(calls.of(*kinds, among=ready)):
+                if kind is Kind.ADD and loss is None:
+                    self._shards.vouch_for(shard)
+                elif kind is Kind.ADD:
+                    self._rows_to_warm_up[self._shards.actors.index(shard)] += rows
+            if len(unchecked := calls.of(*kinds)) <= _MOST_UNCHECKED_CALLS:
+                return
+            ready = calls.poll(unchecked, len(unchecked))
 
     def _route_samples(self, counts: list[Any]) -> int:
-        if not counts:
-            return 0
-        sizes = self._api.get(counts)
-        for ref, rows in zip(counts, sizes, strict=True):
-            worker, batch = self._samples.pop(ref)
-            index = self._rng.integers(len(self.replay_actors))
-            self._unchecked.append(self.replay_actors[index].add_batch.remote(batch))
+        sizes, shards = [], self._shards.actors
+        for (_, worker, batch), rows in self._calls.take(counts):
+            index = self._rng.integers(len(shards))
+            self._calls.add(shards[index].add_batch.remote(batch), Kind.ADD, shards[index], rows)
             self._rows_to_warm_up[index] -= rows
             self._steps_since_weights[worker] += rows
             self.num_steps_sampled += rows
-        self._timers["sample"].lap(sum(sizes))
-        return len(counts)
+            self.workers.supervisor.vouch_for(worker)
+            sizes.append(rows)
+        if sizes:
+            self._timers["sample"].lap(sum(sizes))
+        return len(sizes)
 
     def _sync_weights(self) -> int:
+        self._welcome_new_workers()
         delay = max(self.max_weight_sync_delay, 1)
         due = [worker for worker, steps in self._steps_since_weights.items() if steps >= delay]
         if due:
@@ -253,7 +278,9 @@ class AsyncReplayOptimizer(PolicyOptimizer):
             self._learner.pause()
             self.publish_weights()
             self._learner.resume()
-            self._unchecked += self.send_weights(workers)
+            for worker in workers:
+                for call in self.send_weights([worker]):
+                    self._calls.add(call, Kind.NOTICE, worker)
         self._steps_since_weights.update(dict.fromkeys(workers, 0))
 
     def _queue_replays(self, ready: list[Any]) -> int:
@@ -262,14 +289,13 @@ class AsyncReplayOptimizer(PolicyOptimizer):
         if not refs:
             return 0
         with self._timers["get_samples"]:
-            batches = self._api.get(refs)
-        for ref, batch in zip(refs, batches, strict=True):
-            shard = self._replays.pop(ref)
-            if batch is not None:
-                with self._timers["enqueue"]:
-                    if not self._learner.offer((shard, batch), _SECONDS_TO_WAIT_FOR_ROOM):
-                        self.num_samples_dropped += batch.count
-        return sum(batch is not None for batch in batches)
+            taken = list(self._calls.take(refs))
+        jobs = [(call.actor, batch) for call, batch in taken if isinstance(batch, SampleBatch)]
+        for shard, batch in jobs:
+            with self._timers["enqueue"]:
+                if not self._learner.offer((shard, batch), _SECONDS_TO_WAIT_FOR_ROOM):
+                    self.num_samples_dropped += batch.count
+        return len(jobs)
 
     def _learn(self, job: tuple[Any, SampleBatch]) -> _Update:
         shard, batch = job
@@ -291,8 +317,9 @@ class AsyncReplayOptimizer(PolicyOptimizer):
         self.learner_stats = learner_stats(updates[-1].info)
         for shard, indexes, stamps, info in updates if self.prioritized_replay else ():
             priorities = new_priorities(info, self.prioritized_replay_eps)
-            if priorities is not None:
-                self._unchecked.append(shard.update_priorities.remote(indexes, priorities, stamps))
+            if priorities is not None and shard in self._shards.actors:
+                call = shard.update_priorities.remote(indexes, priorities, stamps)
+                self._calls.add(call, Kind.NOTICE, shard)
                 reprioritized += 1
         return reprioritized
 

@@ -9,6 +9,7 @@ from rl.config import Rule
 from rl.errors import ConfigError, unknown
 from rl.optimizers.parameter_server import ParameterServer
 from rl.rollout.worker_set import WorkerSet
+from rl.sample_batch import SampleBatch
 
 
 class PolicyOptimizer:
@@ -47,6 +48,25 @@ class PolicyOptimizer:
             "learner": dict(self.learner_stats),
         }
 
+    def save(self) -> dict[str, Any]:
+        """A copy of the counters and generators, as plain data. A subclass adds its own."""
+        return {
+            "num_steps_sampled": self.num_steps_sampled,
+            "num_steps_trained": self.num_steps_trained,
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.num_steps_sampled = state["num_steps_sampled"]
+        self.num_steps_trained = state["num_steps_trained"]
+
+    def save_replay(self) -> list[Any] | None:
+        """A copy of each part of the replay memory, or None if there is no memory."""
+        return None
+
+    def restore_replay(self, states: list[Any]) -> None:
+        """Take over what `save_replay` gave, of however many parts and whatever capacity."""
+        raise ValueError(f"{type(self).__name__} has no replay memory")
+
     def pause(self) -> None:
         """Hold any learning that goes on between steps: the weights stay still until the next."""
 
@@ -71,7 +91,25 @@ class PolicyOptimizer:
             self._shared_version = version
         calls = [worker.set_weights.remote(self._shared_ref) for worker in behind]
         self._versions_sent.update(dict.fromkeys(behind, version))
+        if len(self._versions_sent) > len(current := self.workers.supervisor.actors):
+            self._versions_sent = {w: v for w, v in self._versions_sent.items() if w in current}
         return calls
+
+    def _broadcast(self) -> dict[Any, list[Any]]:
+        """Send the published weights to every worker; return each one's calls."""
+        return {worker: self.send_weights([worker]) for worker in self.workers.remote_workers()}
+
+    def _sample_round(self, updates: dict[Any, list[Any]]) -> list[SampleBatch]:
+        """A batch from every remote worker, in order, or else one from the local worker.
+
+        The calls in `updates` are checked with the samples, and taken out of it.
+        """
+        workers = self.workers
+        if not workers.supervisor.actors:
+            return [workers.watchdog.run(workers.local_worker().sample)]
+        return workers.supervisor.gather(
+            lambda worker: [*updates.pop(worker, ()), worker.sample.remote()], is_work=True
+        )
 
     def _option(self, name: str, value: Any) -> Any:
         return self.option_rules[name].apply(name, value)

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rl import runtime
 from rl.config import BOOLEAN, FRACTION, NON_NEGATIVE, Rule, integer
 from rl.optimizers.base import PolicyOptimizer, learner_stats
 from rl.optimizers.timer import Timer
 from rl.replay.buffer import ReplayBuffer
+from rl.replay.resharding import reshard
 from rl.rollout.worker_set import WorkerSet
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator
@@ -61,18 +61,12 @@ class SyncReplayOptimizer(PolicyOptimizer):
         self._replay_timer, self._grad_timer = Timer(), Timer()
 
     def step(self) -> dict[str, Any]:
-        remote_workers = self.workers.remote_workers()
         with self._update_timer:
-            if remote_workers:
+            if self.workers.remote_workers():
                 self.publish_weights()
-            updates = self.send_weights(remote_workers)
+            updates = self._broadcast()
         with self._sample_timer:
-            if remote_workers:
-                samples = [worker.sample.remote() for worker in remote_workers]
-                batches = runtime.current().get(updates + samples)[len(updates) :]
-            else:
-                batches = [self.workers.local_worker().sample()]
-            for batch in batches:
+            for batch in self._sample_round(updates):
                 self._store(batch)
         if self.replay_buffer.added_count >= self.learning_starts:
             self._learn()
@@ -88,6 +82,20 @@ class SyncReplayOptimizer(PolicyOptimizer):
             "opt_peak_throughput": self._grad_timer.rows_per_second,
             "opt_samples": self._grad_timer.mean_rows,
         }
+
+    def save(self) -> dict[str, Any]:
+        return {**super().save(), "rng": self.replay_buffer._rng.bit_generator.state}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        super().restore(state)
+        self.replay_buffer._rng.bit_generator.state = state["rng"]
+
+    def save_replay(self) -> list[Any]:
+        return [self.replay_buffer.get_state()]
+
+    def restore_replay(self, states: list[Any]) -> None:
+        buffer = self.replay_buffer
+        buffer.set_state(*reshard(states, [buffer.capacity], buffer.alpha))
 
     def _store(self, batch: SampleBatch) -> None:
         columns = {name: column for name, column in batch.items() if name != "infos"}

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rl import runtime
 from rl.config import TEXT, Rule, integer, list_of
 from rl.optimizers.base import PolicyOptimizer, learner_stats
 from rl.optimizers.timer import Timer
@@ -25,12 +24,11 @@ class _SyncOptimizer(PolicyOptimizer):
         self._update_timer, self._sample_timer, self._grad_timer = Timer(), Timer(), Timer()
 
     def step(self) -> dict[str, Any]:
-        remote_workers = self.workers.remote_workers()
         with self._update_timer:
             self.publish_weights()
-            updates = self.send_weights(remote_workers)
+            updates = self._broadcast()
         with self._sample_timer:
-            batch = self._gather(remote_workers, updates)
+            batch = self._gather(updates)
         self._sample_timer.count_rows(batch.count)
         self.num_steps_sampled += batch.count
 
@@ -49,17 +47,11 @@ class _SyncOptimizer(PolicyOptimizer):
             "grad_time_ms": self._grad_timer.mean_ms,
         }
 
-    def _gather(self, remote_workers: list[Any], updates: list[Any]) -> SampleBatch:
+    def _gather(self, updates: dict[Any, list[Any]]) -> SampleBatch:
         """Whole rounds in worker order, so that the batch does not depend on timing."""
         batches: list[SampleBatch] = []
         while sum(batch.count for batch in batches) < self.train_batch_size:
-            if remote_workers:
-                samples = [worker.sample.remote() for worker in remote_workers]
-                latest = runtime.current().get(updates + samples)[len(updates) :]
-                updates = []
-            else:
-                latest = [self.workers.local_worker().sample()]
-            batches += latest
+            batches += self._sample_round(updates)
         return SampleBatch.concat_samples(batches)
 
     def _prepare(self, batch: SampleBatch) -> SampleBatch:
@@ -125,6 +117,13 @@ class MinibatchSGDOptimizer(_SyncOptimizer):
 
     def stats(self) -> dict[str, Any]:
         return {**super().stats(), "load_time_ms": self._load_timer.mean_ms}
+
+    def save(self) -> dict[str, Any]:
+        return {**super().save(), "rng": self._rng.bit_generator.state}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        super().restore(state)
+        self._rng.bit_generator.state = state["rng"]
 
     def _prepare(self, batch: SampleBatch) -> SampleBatch:
         with self._load_timer:

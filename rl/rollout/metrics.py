@@ -23,6 +23,12 @@ class EpisodeHistory:
     def __init__(self) -> None:
         self._recent: deque[EpisodeMetrics] = deque(maxlen=SMOOTHING_EPISODES)
 
+    def get_state(self) -> list[list[Any]]:
+        return [list(episode) for episode in self._recent]
+
+    def set_state(self, state: Sequence[Sequence[Any]]) -> None:
+        self._recent = deque((EpisodeMetrics(*row) for row in state), SMOOTHING_EPISODES)
+
     def summarize(self, new: Sequence[EpisodeMetrics]) -> dict[str, Any]:
         self._recent.extend(new)
         episodes = new if len(new) > SMOOTHING_EPISODES else self._recent

@@ -1,9 +1,6 @@
 """One local worker, which learns, and any number of actors, which sample."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from itertools import count
-from types import ModuleType
 from typing import Any, TypeVar
 
 from rl import runtime
@@ -11,15 +8,20 @@ from rl.config import integer
 from rl.errors import ConfigError
 from rl.policy.base import Policy
 from rl.rollout.envs import EnvLike, as_env_creator
+from rl.rollout.supervisor import Supervisor
+from rl.rollout.watchdog import Watchdog
 from rl.rollout.worker import RolloutWorker, full_config
+from rl.seeding import restart_seed
 
 T = TypeVar("T")
 
-_SECONDS_TO_CLOSE_ENVS = 5
-
 
 class WorkerSet:
-    """The local worker has index 0. With no remote workers, no runtime is started."""
+    """The local worker has index 0. With no remote workers, no runtime is started.
+
+    With `ignore_worker_failures` in the config, `supervisor` replaces a remote worker that fails
+    by one with the same index, so `remote_workers()` can give other handles from call to call.
+    """
 
     def __init__(
         self,
@@ -31,12 +33,13 @@ class WorkerSet:
         num_workers = integer(0).apply("num_workers", num_workers)
         self._config = full_config(policy, trainer_config)
         self._env_creator, self._policy = as_env_creator(env_creator), policy
-        self._indices = count()
-        self._api: ModuleType | None = None
-        self._remote: list[Any] = []
-        self._starting: list[Any] = []
+        self.supervisor = Supervisor(self._config, lambda at: f"worker {at + 1}", self._start)
+        self.watchdog = Watchdog(self._config["sample_timeout_s"])
+        # Set by an optimizer that learns on a thread: called before the local weights are read.
+        self.pause_learning: Callable[[], object] = lambda: None
+        self._settings: dict[int, dict[str, Callable[[RolloutWorker], object]]] = {}
         # The local worker comes first: a bad env or space then fails before any actor starts.
-        self._local: RolloutWorker = self._make_worker(RolloutWorker)
+        self._local: RolloutWorker = self._make_worker(RolloutWorker, 0)
         try:
             self.add_workers(num_workers)
         except BaseException:
@@ -47,54 +50,64 @@ class WorkerSet:
         return self._local
 
     def remote_workers(self) -> list[Any]:
-        return list(self._remote)
+        return list(self.supervisor.actors)
 
     def add_workers(self, num_workers: int) -> None:
         """Start more actors, with the local worker's weights, and do not wait for them."""
         num_workers = integer(0).apply("num_workers", num_workers)
         if not num_workers:
             return
-        api = self._api = runtime.current()
-        cpus, total = self._config["num_cpus_per_worker"], len(self._remote) + num_workers
+        api = runtime.current()
+        cpus, total = self._config["num_cpus_per_worker"], len(self.supervisor.actors) + num_workers
         if cpus and cpus * total > (available := api.cluster_resources().get("CPU", 0)) + 1e-9:
             raise ConfigError(
                 f"{total} workers with num_cpus_per_worker={cpus} need {cpus * total:g} CPUs, "
                 f"but the runtime has {available:g}"
             )
-        actor_class = RolloutWorker.as_remote(num_cpus=cpus)
-        weights = api.put(self._local.get_weights())
         for _ in range(num_workers):
-            worker = self._make_worker(actor_class.remote)
-            self._remote.append(worker)
-            self._starting.append(worker.set_weights.remote(weights))
+            self.supervisor.add()
 
     def wait_until_ready(self) -> None:
         """Block until every actor has started, and raise the error of one that could not."""
-        starting, self._starting = self._starting, []
-        self._get(starting)
+        self.supervisor.wait_until_ready()
+
+    def count_healthy(self) -> int:
+        """Ask every remote worker for a sign of life. A silent one is a failure like any other."""
+        return len(self.supervisor.gather(lambda worker: [worker.__ray_ready__.remote()]))
+
+    def configure(self, index: int, name: str, func: Callable[[RolloutWorker], object]) -> None:
+        """Apply `func` to a remote worker, without waiting, and to any that later replaces it.
+
+        It takes the place of the function last given under `name` for that worker.
+        """
+        self._settings.setdefault(index, {})[name] = func
+        self.supervisor.actors[index - 1].apply.remote(func)
 
     def foreach_worker(self, func: Callable[[RolloutWorker], T]) -> list[T]:
         """`func(worker)` for each worker, the local one first."""
-        return [func(self._local), *self._get([w.apply.remote(func) for w in self._remote])]
+        return [func(self._local), *self.supervisor.gather(lambda w: [w.apply.remote(func)])]
 
     def foreach_worker_with_index(self, func: Callable[[RolloutWorker, int], T]) -> list[T]:
         return self.foreach_worker(lambda worker: func(worker, worker.worker_index))
 
     def stop(self) -> None:
         """Close every env and end the actors."""
-        api, workers = self._api, self._remote
-        self._remote, self._starting = [], []
         try:
-            if workers and api is not None and api.is_initialized():
-                end_actors(api, workers)
+            self.watchdog.stop()
+            self.supervisor.stop()
         finally:
             self._local.stop()
 
-    def _get(self, refs: list[Any]) -> list[Any]:
-        return self._api.get(refs) if self._api and refs else []
+    def _start(self, place: int, restarts: int) -> tuple[Any, list[Any]]:
+        actor_class = RolloutWorker.as_remote(num_cpus=self._config["num_cpus_per_worker"])
+        worker = self._make_worker(actor_class.remote, place + 1, restarts)
+        self.pause_learning()
+        calls = [worker.set_weights.remote(self._local.get_weights())]
+        calls += [worker.apply.remote(func) for func in self._settings.get(place + 1, {}).values()]
+        return worker, calls
 
-    def _make_worker(self, construct: Callable[..., Any]) -> Any:
-        config = self._config
+    def _make_worker(self, construct: Callable[..., Any], index: int, restarts: int = 0) -> Any:
+        config = {**self._config, "seed": restart_seed(self._config["seed"], restarts)}
         return construct(
             self._env_creator,
             self._policy,
@@ -104,17 +117,5 @@ class WorkerSet:
             num_envs=config["num_envs_per_worker"],
             env_config=config["env_config"],
             policy_config=config,
-            worker_index=next(self._indices),
+            worker_index=index,
         )
-
-
-def end_actors(api: ModuleType, workers: list[Any]) -> None:
-    try:
-        closing = [worker.stop.remote() for worker in workers]
-        closed, _ = api.wait(closing, num_returns=len(closing), timeout=_SECONDS_TO_CLOSE_ENVS)
-        for ref in closed:
-            with suppress(api.exceptions.RayActorError):
-                api.get(ref)
-    finally:
-        for worker in workers:
-            api.kill(worker)

@@ -72,8 +72,8 @@ def set_exploration(trainer: Trainer, epsilon: float, uniform: bool | None = Non
     if setting == trainer.state.get("exploration"):
         return
     _explore(min(epsilons), uniform, trainer.workers.local_worker())
-    for worker, level in zip(remote_workers, epsilons, strict=False):
-        worker.apply.remote(partial(_explore, level, uniform))
+    for index, level in enumerate(epsilons[: len(remote_workers)], 1):
+        trainer.workers.configure(index, "exploration", partial(_explore, level, uniform))
     trainer.state["exploration"] = setting
 
 

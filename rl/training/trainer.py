@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 from collections.abc import Callable, Mapping, Sequence
 from itertools import compress
 from time import perf_counter
@@ -20,6 +21,7 @@ from rl.rollout.envs import EnvCreator, EnvLike, as_env_creator, clip_actions
 from rl.rollout.metrics import EpisodeHistory, interleave
 from rl.rollout.worker_set import WorkerSet
 from rl.training.evaluation import Evaluator, evaluation_config
+from rl.training import saving
 
 Result = dict[str, Any]
 
@@ -213,6 +215,20 @@ class Trainer:
         """Give every worker these weights."""
         self.optimizer.pause()
         self.workers.foreach_worker(lambda worker: worker.set_weights(weights))
+
+    def save(self, checkpoint_dir: str | os.PathLike[str], *, replay: bool = False) -> str:
+        """Write `checkpoint_dir/checkpoint_N/checkpoint-N`, atomically, and return that path.
+
+        With `replay`, it also holds the replay memory, if the algorithm has one.
+        """
+        return str(saving.save(self, checkpoint_dir, replay))
+
+    def restore(self, checkpoint_path: str | os.PathLike[str]) -> None:
+        """Go on from a checkpoint: its file, its folder, or the latest in a run's folder.
+
+        One that cannot be used raises `CheckpointError` and changes nothing.
+        """
+        saving.restore(self, checkpoint_path)
 
     def stop(self) -> None:
         """Close the envs and end the actors. The policy can still be read and still acts."""
