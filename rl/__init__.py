@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from rl.algorithms.apex_ddpg import ApexDDPGTrainer
     from rl.algorithms.ddpg import DDPGPolicy, DDPGTrainer
     from rl.algorithms.dqn import DQNPolicy, DQNTrainer
+    from rl.algorithms.loading import load_trainer
     from rl.algorithms.ppo import PPOPolicy, PPOTrainer
+    from rl.checkpoints import CheckpointError
     from rl.config import with_common_config
     from rl.manager.agent import Agent
     from rl.manager.runner import RunnerBox
@@ -50,6 +52,7 @@ __all__ = [
     "ApexTrainer",
     "AsyncGradientsOptimizer",
     "AsyncReplayOptimizer",
+    "CheckpointError",
     "ConfigError",
     "DDPGPolicy",
     "DDPGTrainer",
@@ -78,6 +81,7 @@ __all__ = [
     "collect_metrics",
     "compute_advantages",
     "init",
+    "load_trainer",
     "ray_compress",
     "ray_decompress",
     "shutdown",
@@ -94,6 +98,7 @@ _HOMES = {
     "ApexTrainer": "algorithms.apex",
     "AsyncGradientsOptimizer": "optimizers.async_gradients",
     "AsyncReplayOptimizer": "optimizers.async_replay",
+    "CheckpointError": "checkpoints",
     "DDPGPolicy": "algorithms.ddpg",
     "DDPGTrainer": "algorithms.ddpg",
     "DQNPolicy": "algorithms.dqn",
@@ -120,6 +125,7 @@ _HOMES = {
     "build_trainer": "training.trainer",
     "collect_metrics": "rollout.metrics",
     "compute_advantages": "policy.advantages",
+    "load_trainer": "algorithms.loading",
     "ray_compress": "replay.compression",
     "ray_decompress": "replay.compression",
     "with_common_config": "config",

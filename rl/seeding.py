@@ -2,11 +2,9 @@
 
 import random
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from collections.abc import Mapping
 from enum import IntEnum
-from typing import Any
 from typing import Any
 
 import numpy as np

@@ -162,6 +162,13 @@ class DDPGPolicy(TargetNetworkPolicy):
         """While this is set, exploring actions are uniform over the space."""
         self._uniform = uniform
 
+    def get_state(self) -> dict[str, Any]:
+        return {**super().get_state(), "noise": self._noise.copy(), "uniform": self._uniform}
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        super().set_state(state)
+        self._noise, self._uniform = np.array(state["noise"]), bool(state["uniform"])
+
     def _ornstein_uhlenbeck(self, shape: tuple[int, ...]) -> np.ndarray:
         """The next value of noise that is correlated in time, with a process for each row."""
         if len(self._noise) < shape[0]:

@@ -44,6 +44,12 @@ class ReplayShard:
         with self._update_timer:
             self._buffer.update_priorities(indexes, priorities, stamps)
 
+    def get_state(self) -> dict[str, Any]:
+        return self._buffer.get_state()
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._buffer.set_state(state)
+
     def stats(self) -> dict[str, Any]:
         buffer = self._buffer
         return {

@@ -76,6 +76,13 @@ class ActorCriticPolicy(GradientPolicy):
     def values(self, weights: Tensors, batch: Tensors) -> Tensor:
         return self._critic.in_torch(weights, batch["obs"]).squeeze(1)
 
+    def get_state(self) -> dict[str, Any]:
+        return {**super().get_state(), "rng": self._rng.bit_generator.state}
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        super().set_state(state)
+        self._rng.bit_generator.state = state["rng"]
+
     def _model_inputs(self, batch: SampleBatch) -> SampleBatch:
         inputs = batch.slice(0, batch.count)
         inputs["obs"] = self._encode(batch["obs"])

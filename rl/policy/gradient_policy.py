@@ -30,6 +30,9 @@ class GradientPolicy(Policy):
     pays for it. Config keys: `lr`, `grad_clip`, `learner_threads`, `device`.
     """
 
+    # What a checkpoint takes from the learner alone, not from every worker.
+    _learned_state_keys = ("weights", "adam", "target")
+
     def __init__(
         self,
         observation_space: gym.Space[Any],

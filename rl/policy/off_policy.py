@@ -89,12 +89,18 @@ class TargetNetworkPolicy(GradientPolicy):
         self._target.flat[:] = self._weights.flat
 
     def get_state(self) -> dict[str, Any]:
-        return {**super().get_state(), "target": self._target.get(), "epsilon": self.cur_epsilon}
+        return {
+            **super().get_state(),
+            "target": self._target.get(),
+            "epsilon": self.cur_epsilon,
+            "rng": self._rng.bit_generator.state,
+        }
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         super().set_state(state)
         self._target.set(state["target"])
         self.cur_epsilon = float(state["epsilon"])
+        self._rng.bit_generator.state = state["rng"]
 
     @property
     def frozen_weights(self) -> Tensors:

@@ -102,6 +102,17 @@ class Sampler:
         episodes = chain(self._episodes, reversed(self._finished))
         return next(episode for episode in episodes if episode.episode_id == fragment["eps_id"][0])
 
+    def get_state(self) -> list[Any]:
+        """The state of the generators that seed the envs."""
+        return [rng.bit_generator.state for rng in self._rngs]
+
+    def set_state(self, state: Sequence[Any]) -> None:
+        """An env's own state cannot be saved, so new episodes begin, from new seeds."""
+        for rng, saved in zip(self._rngs, state, strict=False):
+            rng.bit_generator.state = saved
+        self._episode_ids = count(int(self._rngs[0].integers(2**62)))
+        self._episodes, self._finished = [], []
+
     def _start(self) -> None:
         """Begin the first episodes. Not done at construction: a learner's envs never run."""
         if self._episodes:

@@ -16,7 +16,7 @@ from rl.rollout.filters import make_filter
 from rl.rollout.metrics import EpisodeMetrics
 from rl.rollout.sampler import Sampler
 from rl.sample_batch import SampleBatch
-from rl.seeding import seed_globals
+from rl.seeding import get_global_state, seed_globals, set_global_state
 
 T = TypeVar("T")
 
@@ -142,6 +142,44 @@ class RolloutWorker:
     def set_filters(self, states: Mapping[str, Any]) -> None:
         for name, state in states.items():
             self.filters[name].set_state(state)
+
+    def get_state(self) -> dict[str, Any]:
+        """A copy of the state of the policy, the filters and the random generators."""
+        return {
+            "policies": {name: policy.get_state() for name, policy in self.policy_map.items()},
+            "filters": {name: each.get_state() for name, each in self.filters.items()},
+            "random": {"envs": self._sampler.get_state(), "globals": get_global_state()},
+        }
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        for name, policy in self.policy_map.items():
+            policy.set_state(state["policies"][name])
+        for name, each in self.filters.items():
+            each.set_state(state["filters"][name])
+        if state["random"] is not None:
+            self._resume_sampling(state["random"])
+
+    save, restore = get_state, set_state
+
+    def _get_sampling_state(self) -> dict[str, Any]:
+        """The state without what the learner has as well."""
+        state = self.get_state()
+        for name, policy in self.policy_map.items():
+            for key in getattr(policy, "_learned_state_keys", ()):
+                if isinstance(state["policies"][name], dict):
+                    state["policies"][name].pop(key, None)
+        return {"policies": state["policies"], "random": state["random"]}
+
+    def _set_sampling_state(self, state: Mapping[str, Any]) -> None:
+        for name, policy in self.policy_map.items():
+            saved = state["policies"][name]
+            is_part = hasattr(policy, "_learned_state_keys") and isinstance(saved, dict)
+            policy.set_state({**policy.get_state(), **saved} if is_part else saved)
+        self._resume_sampling(state["random"])
+
+    def _resume_sampling(self, random_state: Mapping[str, Any]) -> None:
+        self._sampler.set_state(random_state["envs"])
+        set_global_state(random_state["globals"])
 
     def compute_gradients(self, samples: SampleBatch) -> tuple[Any, dict[str, Any]]:
         return self._policy.compute_gradients(samples)

@@ -1,0 +1,74 @@
+"""From a checkpoint alone to the trainer that wrote it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from rl import naming
+from rl.algorithms.registry import trainer_class
+from rl.checkpoints import CheckpointError, describe
+from rl.checkpoints.folders import PathLike
+from rl.checkpoints.values import Code
+from rl.config import merge
+from rl.training.trainer import Trainer
+
+
+def load_trainer(
+    path: PathLike, *, trust_code: bool = False, config_overrides: Mapping[str, Any] | None = None
+) -> Trainer:
+    """A trainer with the checkpoint's config under `config_overrides`, restored from it.
+
+    A user's code that the checkpoint names is imported only with `trust_code`.
+    """
+    saved, overrides = describe(path), config_overrides or {}
+    needed = replace(saved, config=_without(saved.config, overrides))
+    if unsaved := needed.unsaved:
+        what = ", ".join(f"{key} ({kind})" for key, kind in unsaved.items())
+        raise CheckpointError(
+            f"{saved.path} could not store {what}. What has no importable name, such as a lambda "
+            "or a local class, must be passed again from Python: make the trainer as before, "
+            "and call its restore()"
+        )
+    if needed.code and not trust_code:
+        raise CheckpointError(
+            f"opening {saved.path} would import and run {', '.join(needed.code)}; "
+            "if you trust that code, pass --trust-code (in Python, trust_code=True)"
+        )
+    config = _imported(needed.config)
+    cls = _class(saved.trainer)
+    if not isinstance(saved.trainer, Code):
+        policy = _imported(saved.policy) or cls.default_policy
+        # As defaults, because a user's variant of an algorithm may have keys of its own.
+        cls = cls.with_updates(name=saved.algorithm, default_policy=policy, default_config=config)
+    trainer: Trainer = cls(merge(config, overrides))
+    try:
+        trainer.restore(saved.path)
+    except BaseException:
+        trainer.stop()
+        raise
+    return trainer
+
+
+def _class(name: Any) -> Any:
+    if isinstance(name, Code):
+        return naming.load(name)
+    return Trainer if name == Trainer.__name__ else trainer_class(name)
+
+
+def _without(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """`config` with None for all that `overrides` replaces."""
+    kept = dict(config)
+    for key in config.keys() & overrides.keys():
+        nested = isinstance(config[key], Mapping) and isinstance(overrides[key], Mapping)
+        kept[key] = _without(config[key], overrides[key]) if nested else None
+    return kept
+
+
+def _imported(value: Any) -> Any:
+    if isinstance(value, Code):
+        return naming.load(value)
+    if type(value) is dict:
+        return {key: _imported(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_imported, value))
+    return value

@@ -1,0 +1,7 @@
+"""Checkpoints on disk: data alone, written atomically. docs/checkpoints.md gives the format."""
+
+from rl.checkpoints.description import Description, describe
+from rl.checkpoints.errors import CheckpointError
+from rl.checkpoints.folders import find, latest
+
+__all__ = ["CheckpointError", "Description", "describe", "find", "latest"]

@@ -1,0 +1,82 @@
+"""What a checkpoint says of its run, read without importing any of the run's code."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rl.checkpoints import file
+from rl.checkpoints.errors import CheckpointError
+from rl.checkpoints.folders import PathLike, find
+from rl.checkpoints.values import Code, Unsaved
+
+# A plain string with a colon under these keys has a module imported too.
+_KEYS_THAT_IMPORT = {"env", "custom_model", "callbacks"}
+
+
+@dataclass(frozen=True)
+class Description:
+    """In `config`, `trainer` and `policy`, code is a `Code` string, or `Unsaved` if nameless.
+
+    `trainer` is a plain string for a class of this library, and `policy` is None for its own.
+    """
+
+    path: Path
+    algorithm: str
+    iteration: int
+    timesteps_total: int
+    has_replay: bool
+    config: dict[str, Any]
+    trainer: str | Unsaved
+    policy: str | Unsaved | None
+    spaces: dict[str, Any]
+
+    @property
+    def code(self) -> list[str]:
+        """The names of all that making a trainer from this checkpoint would import."""
+        names = [
+            str(value)
+            for keys, value in self._settings()
+            if isinstance(value, Code) or (_imports(keys) and ":" in str(value))
+            if isinstance(value, str)
+        ]
+        return list(dict.fromkeys(names))
+
+    @property
+    def unsaved(self) -> dict[str, str]:
+        """What stood at each dotted key whose value could be neither stored nor named."""
+        return {
+            ".".join(keys): value.what
+            for keys, value in self._settings()
+            if isinstance(value, Unsaved)
+        }
+
+    def _settings(self) -> Iterator[tuple[tuple[str, ...], Any]]:
+        yield from _leaves({"trainer": self.trainer, "policy": self.policy}, ())
+        yield from _leaves(self.config, ())
+
+
+def describe(path: PathLike) -> Description:
+    """Check the checkpoint that `path` means, and tell what it is of."""
+    path = find(path)
+    return from_manifest(path, *file.read(path, "manifest"))
+
+
+def from_manifest(path: Path, manifest: Any) -> Description:
+    try:
+        return Description(path, **manifest)
+    except TypeError as error:
+        raise CheckpointError(f"{path} has a manifest that is not valid: {error}") from error
+
+
+def _imports(keys: tuple[str, ...]) -> bool:
+    is_free_form = not {"env_config", "custom_options"}.isdisjoint(keys)
+    return not is_free_form and not _KEYS_THAT_IMPORT.isdisjoint(keys)
+
+
+def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if isinstance(value, Mapping | list | tuple):
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _leaves(item, (*keys, str(key)))
+    else:
+        yield keys, value

@@ -1,0 +1,5 @@
+from rl.errors import ConfigError
+
+
+class CheckpointError(ConfigError):
+    """A checkpoint cannot be written, read or used."""

@@ -1,0 +1,89 @@
+"""Where checkpoints lie in a folder, and how one gets there whole or not at all."""
+
+import os
+import re
+import secrets
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from rl.checkpoints import file
+from rl.checkpoints.errors import CheckpointError
+
+PathLike = str | os.PathLike[str]
+
+
+def latest(folder: PathLike) -> Path | None:
+    """The checkpoint of the highest iteration in a run's folder. Unfinished saves are not seen."""
+    found = {}
+    for path in Path(folder).expanduser().glob("checkpoint_*/checkpoint-*"):
+        if match := re.fullmatch(r"checkpoint_(\d+)/checkpoint-\1", "/".join(path.parts[-2:])):
+            found[int(match[1])] = path
+    return found[max(found)] if found else None
+
+
+def find(path: PathLike) -> Path:
+    """The checkpoint that `path` means: itself, the one in it, or the latest of a run."""
+    path = Path(path).expanduser()
+    if os.path.isfile(path):
+        return path
+    if not os.path.isdir(path):
+        raise CheckpointError(f"there is no checkpoint at {path}: no such file or folder")
+    if newest := latest(path):
+        return newest
+    own = [each for each in path.glob("checkpoint-*") if each.name.partition("-")[2].isdigit()]
+    if len(own) != 1:
+        raise CheckpointError(f"{path} holds no checkpoint")
+    return own[0]
+
+
+def add(folder: PathLike, iteration: int, tensors: dict[str, np.ndarray]) -> Path:
+    """Write a checkpoint aside, and give it its name with one rename."""
+    folder = Path(folder).expanduser()
+    path = folder / f"checkpoint_{iteration}" / f"checkpoint-{iteration}"
+    staging = folder / f".saving-{os.getpid()}-{secrets.token_hex(4)}"
+    try:
+        new_folders = [each for each in (folder, *folder.parents) if not each.exists()]
+        _remove_abandoned(folder)
+        staging.mkdir(parents=True)
+        staged = staging / path.name
+        file.write(staged, tensors)
+        # Some releases of safetensors make the file private, whatever the umask.
+        with suppress(OSError):
+            staged.chmod(staging.stat().st_mode & 0o666)
+        if path.parent.exists():
+            os.replace(staged, path)
+            _sync(path.parent)
+        else:
+            _sync(staging)
+            os.replace(staging, path.parent)
+        for changed in (folder, *(each.parent for each in new_folders)):
+            _sync(changed)
+    except OSError as error:
+        raise CheckpointError(f"cannot write {path}: {error.strerror or error}") from error
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    return path
+
+
+def _sync(folder: Path) -> None:
+    with suppress(OSError):  # not every file system can flush a folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """Free the space that saves took whose process was killed."""
+    for staging in folder.glob(".saving-*"):
+        if match := re.fullmatch(r"\.saving-(\d{1,9})-[0-9a-f]{8}", staging.name):
+            try:
+                os.kill(int(match[1]), 0)
+            except ProcessLookupError:
+                shutil.rmtree(staging, ignore_errors=True)
+            except PermissionError:
+                pass

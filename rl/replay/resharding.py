@@ -1,0 +1,52 @@
+"""Saved replay memories, dealt out to memories of another number, size or alpha."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rl.replay.buffer import ReplayBuffer
+
+
+def reshard(
+    states: Sequence[Mapping[str, Any]], capacities: Sequence[int], alpha: float | None
+) -> list[Mapping[str, Any]]:
+    """A `ReplayBuffer` state for each capacity. If the rows are too many, the oldest go."""
+    if [(s["capacity"], s.get("alpha")) for s in states] == [(c, alpha) for c in capacities]:
+        return list(states)
+    filled = [state for state in states if state["added_count"]]
+    columns: dict[str, np.ndarray] = {}
+    order = priorities = np.zeros(0)
+    if filled:
+        columns = {
+            name: np.concatenate([state["columns"][name] for state in filled])
+            for name in filled[0]["columns"]
+        }
+        order = np.argsort(-np.concatenate([_ages(state) for state in filled]), kind="stable")
+        order = order[-sum(capacities) :]
+        priorities = np.concatenate([_priorities(state) for state in filled])
+    # Rows that have left the memory still count towards its warm-up.
+    gone = sum(state["added_count"] for state in states) - len(order)
+    resharded: list[Mapping[str, Any]] = []
+    for index, capacity in enumerate(capacities):
+        origin = states[index % len(states)]["rng"]["state"]["state"]
+        buffer = ReplayBuffer(capacity, alpha=alpha, rng=np.random.default_rng([origin, index]))
+        if len(rows := order[index :: len(capacities)]):
+            if len(rows) == capacity:
+                buffer.added_count = -(-gone // len(capacities))
+            buffer.add({name: column[rows] for name, column in columns.items()}, priorities[rows])
+        resharded.append(buffer.get_state())
+    return resharded
+
+
+def _ages(state: Mapping[str, Any]) -> np.ndarray:
+    """For each slot, the share of the memory's rows that are newer."""
+    size = min(state["added_count"], state["capacity"])
+    ages: np.ndarray = (state["added_count"] - 1 - np.arange(size)) % state["capacity"] / size
+    return ages
+
+
+def _priorities(state: Mapping[str, Any]) -> np.ndarray:
+    if state.get("alpha"):
+        return np.asarray(state["leaves"] ** (1 / state["alpha"]))
+    return np.ones(min(state["added_count"], state["capacity"]))
