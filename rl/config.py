@@ -9,6 +9,7 @@ from numbers import Real
 from pkgutil import resolve_name
 from typing import Any
 
+from rl import naming
 from rl.errors import ConfigError, suggestion, unknown
 
 Config = dict[str, Any]
@@ -96,10 +97,7 @@ def _is_schedule(value: Any) -> bool:
 
 
 def _load_callback(value: Any) -> Any:
-    try:
-        function = resolve_name(value) if isinstance(value, str) else value
-    except (AttributeError, ImportError, ValueError) as error:
-        raise ConfigError(f"cannot import the callback {value!r}: {error}") from error
+    function = naming.load(value) if isinstance(value, str) else value
     return Rule("a function", callable).apply(f"the callback {value!r}", function)
 
 
@@ -216,9 +214,6 @@ _COMMON_RULES = {
     "timesteps_per_iteration": integer(0),
 }
 
-# RLlib acts on these. Taken for keys of a user's own policy, they would be dropped in silence.
-_UNSUPPORTED: set[str] = set()
-
 _FREE_FORM = {"custom_options", "env_config", "optimizer"}
 
 
@@ -241,7 +236,6 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
 def resolve(defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
     """`overrides` merged over `defaults`, refusing keys that `defaults` lacks."""
     DICT.apply("config", overrides)
-    _refuse_unsupported(overrides)
     _refuse_unknown(overrides, defaults, "", known=_dotted_keys(defaults))
     return check_common(merge(defaults, overrides))
 
@@ -257,7 +251,6 @@ def check(config: Config, rules: Mapping[str, Rule]) -> None:
 
 
 def check_common(config: Config) -> Config:
-    _refuse_unsupported(config)
     check(config, _COMMON_RULES)
     for name in config["callbacks"]:
         if name not in _CALLBACKS:
@@ -281,12 +274,6 @@ def _dotted_keys(config: Mapping[str, Any], prefix: str = "") -> list[str]:
         if isinstance(value, Mapping) and key not in _FREE_FORM:
             keys += _dotted_keys(value, f"{prefix}{key}.")
     return keys
-
-
-def _refuse_unsupported(config: Mapping[str, Any]) -> None:
-    for key in _dotted_keys(config):
-        if key in _UNSUPPORTED:
-            raise ConfigError(f"config key {key!r} is not supported")
 
 
 def _refuse_unknown(

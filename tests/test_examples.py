@@ -40,3 +40,11 @@ def test_both_kinds_of_sgd_find_the_true_weights(run_example):
     assert [kind for kind, _, _ in runs] == ["synchronous", "asynchronous"]
     for _, before, after in runs:
         assert float(after) < 0.02 * float(before)
+
+
+@pytest.mark.slow_on_ray
+def test_the_curriculum_leads_to_the_full_task(run_example):
+    rows = re.findall(r"length (\d+), reward (\S+)", run_example("curriculum"))
+    assert list(dict.fromkeys(length for length, _ in rows)) == ["3", "6", "12", "24"]
+    assert float(rows[0][1]) < 0.5
+    assert float(rows[-1][1]) > 0.9

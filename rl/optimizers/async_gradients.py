@@ -62,6 +62,7 @@ class AsyncGradientsOptimizer(PolicyOptimizer):
             supervisor.vouch_for(worker)
             gradients, info, rows = answer
             remaining -= 1
+            self.follow_lr_schedule()
             self.num_steps_sampled += rows
             self.learner_stats = learner_stats(info)
             if gradients is not None:

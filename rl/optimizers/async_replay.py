@@ -24,6 +24,7 @@ from rl.optimizers.replay import SyncReplayOptimizer, new_priorities
 from rl.optimizers.replay_shard import ReplayShard
 from rl.optimizers.timer import Timer
 from rl.optimizers.window import Window
+from rl.replay.resharding import reshard
 from rl.rollout.supervisor import Supervisor
 from rl.rollout.worker_set import WorkerSet
 from rl.sample_batch import SampleBatch
@@ -114,7 +115,9 @@ class AsyncReplayOptimizer(PolicyOptimizer):
         self._api = runtime.current()
         warm_up = max(1, -(-self.learning_starts // shards))
         self._rows_to_warm_up = [warm_up] * shards
-        settings = (warm_up, self.train_batch_size, alpha if prioritized_replay else None, beta)
+        self._capacities, self._warm_up = capacities, warm_up
+        self._alpha = alpha if prioritized_replay else None
+        settings = (warm_up, self.train_batch_size, self._alpha, beta)
         self._shard_stats = ReplayShard(1, *settings, self._rng).stats()
         shard_class = runtime.actor_class(ReplayShard, num_cpus=0)
 
@@ -138,6 +141,7 @@ class AsyncReplayOptimizer(PolicyOptimizer):
         if not self.replay_actors:
             raise RuntimeError("this optimizer has been stopped")
         timers, calls = self._timers, self._calls
+        self.follow_lr_schedule()
         ready = self._wait_for_work()
 
         events: dict[str, int] = {}
@@ -157,6 +161,35 @@ class AsyncReplayOptimizer(PolicyOptimizer):
         if self.replay_actors:
             self._learner.pause()
             self._take_updates()
+
+    def save(self) -> dict[str, Any]:
+        self.pause()
+        return {
+            **super().save(),
+            "rng": self._rng.bit_generator.state,
+            "num_weight_syncs": self.num_weight_syncs,
+            "num_samples_dropped": self.num_samples_dropped,
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.pause()
+        super().restore(state)
+        self._rng.bit_generator.state = state["rng"]
+        self.num_weight_syncs = state["num_weight_syncs"]
+        self.num_samples_dropped = state["num_samples_dropped"]
+        self._rows_learned = self.num_steps_trained
+
+    def save_replay(self) -> list[Any]:
+        return self._shards.gather(lambda shard: [shard.get_state.remote()])
+
+    def restore_replay(self, states: list[Any]) -> None:
+        parts = reshard(states, self._capacities, self._alpha)
+        # Batches on their way to the learner refer to slots of the memory that is replaced.
+        self.pause()
+        self._learner.discard_jobs()
+        self._calls = InFlight(self._api, self.workers.supervisor, self._shards)
+        self._shards.gather(lambda s: [s.set_state.remote(parts[self.replay_actors.index(s)])])
+        self._rows_to_warm_up = [self._warm_up - part["added_count"] for part in parts]
 
     def stats(self) -> dict[str, Any]:
         if self.replay_actors and self._api.is_initialized():

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from rl import runtime
 from rl.config import Rule
 from rl.errors import ConfigError, unknown
+from rl.optimizers.lr_schedule import LearningRateSchedule
 from rl.optimizers.parameter_server import ParameterServer
 from rl.rollout.worker_set import WorkerSet
 from rl.sample_batch import SampleBatch
@@ -26,6 +27,8 @@ class PolicyOptimizer:
         self._shared_version: int | None = None
         self._shared_ref: Any = None
         self._versions_sent: dict[Any, int] = {}
+        self._lr_schedule = LearningRateSchedule(workers.local_worker())
+        self.follow_lr_schedule()
 
     @classmethod
     def check_options(cls, options: Mapping[str, Any]) -> None:
@@ -45,7 +48,7 @@ class PolicyOptimizer:
         return {
             "num_steps_sampled": self.num_steps_sampled,
             "num_steps_trained": self.num_steps_trained,
-            "learner": dict(self.learner_stats),
+            "learner": {**self.learner_stats, **self._lr_schedule.stats()},
         }
 
     def save(self) -> dict[str, Any]:
@@ -66,6 +69,10 @@ class PolicyOptimizer:
     def restore_replay(self, states: list[Any]) -> None:
         """Take over what `save_replay` gave, of however many parts and whatever capacity."""
         raise ValueError(f"{type(self).__name__} has no replay memory")
+
+    def follow_lr_schedule(self) -> None:
+        """Give the learner the `lr` that the config's schedule has for the steps sampled."""
+        self._lr_schedule.follow(self.num_steps_sampled)
 
     def pause(self) -> None:
         """Hold any learning that goes on between steps: the weights stay still until the next."""

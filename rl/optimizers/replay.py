@@ -61,6 +61,7 @@ class SyncReplayOptimizer(PolicyOptimizer):
         self._replay_timer, self._grad_timer = Timer(), Timer()
 
     def step(self) -> dict[str, Any]:
+        self.follow_lr_schedule()
         with self._update_timer:
             if self.workers.remote_workers():
                 self.publish_weights()

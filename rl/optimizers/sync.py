@@ -24,6 +24,7 @@ class _SyncOptimizer(PolicyOptimizer):
         self._update_timer, self._sample_timer, self._grad_timer = Timer(), Timer(), Timer()
 
     def step(self) -> dict[str, Any]:
+        self.follow_lr_schedule()
         with self._update_timer:
             self.publish_weights()
             updates = self._broadcast()

@@ -41,7 +41,7 @@ class Sampler:
         self._callbacks = {
             name: callback
             for name, callback in config.get("callbacks", {}).items()
-            if callback and name != "on_sample_end"
+            if callback and name not in ("on_sample_end", "on_train_result")
         }
         self._envs, self._policy, self._horizon = envs, policy, horizon
         self._clip_actions, self._clip_rewards = config["clip_actions"], config["clip_rewards"]

@@ -114,7 +114,7 @@ class RolloutWorker:
             config = {**self.policy_config, "seed": seed + index}
             sampler = Sampler([env], self._policy, self._horizon, config, self._filter, False)
             for _ in range(index, episodes, self.num_envs):
-                played.append(sampler.one_episode(config.get("sample_timeout_s")))
+                played.append(sampler.one_episode(config["sample_timeout_s"]))
         return played
 
     def sample_with_count(self) -> tuple[SampleBatch, int]:
@@ -147,15 +147,14 @@ class RolloutWorker:
         """A copy of the state of the policy, the filters and the random generators."""
         return {
             "policies": {name: policy.get_state() for name, policy in self.policy_map.items()},
-            "filters": {name: each.get_state() for name, each in self.filters.items()},
+            "filters": self.get_filters(),
             "random": {"envs": self._sampler.get_state(), "globals": get_global_state()},
         }
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         for name, policy in self.policy_map.items():
             policy.set_state(state["policies"][name])
-        for name, each in self.filters.items():
-            each.set_state(state["filters"][name])
+        self.set_filters(state["filters"])
         if state["random"] is not None:
             self._resume_sampling(state["random"])
 

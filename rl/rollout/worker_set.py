@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 from rl import runtime
 from rl.config import integer
 from rl.errors import ConfigError
-from rl.policy.base import Policy
+from rl.policy.base import DEFAULT_POLICY_ID, Policy
 from rl.rollout.envs import EnvLike, as_env_creator
+from rl.rollout.filters import MeanStdFilter
 from rl.rollout.supervisor import Supervisor
 from rl.rollout.watchdog import Watchdog
 from rl.rollout.worker import RolloutWorker, full_config
@@ -32,6 +33,8 @@ class WorkerSet:
     ) -> None:
         num_workers = integer(0).apply("num_workers", num_workers)
         self._config = full_config(policy, trainer_config)
+        # These are the driver's alone, and may hold things that cannot be sent to an actor.
+        self._config["callbacks"]["on_train_result"], self._config["evaluation_config"] = None, {}
         self._env_creator, self._policy = as_env_creator(env_creator), policy
         self.supervisor = Supervisor(self._config, lambda at: f"worker {at + 1}", self._start)
         self.watchdog = Watchdog(self._config["sample_timeout_s"])
@@ -53,7 +56,7 @@ class WorkerSet:
         return list(self.supervisor.actors)
 
     def add_workers(self, num_workers: int) -> None:
-        """Start more actors, with the local worker's weights, and do not wait for them."""
+        """Start more actors with the local worker's weights and filter, without waiting."""
         num_workers = integer(0).apply("num_workers", num_workers)
         if not num_workers:
             return
@@ -90,6 +93,19 @@ class WorkerSet:
     def foreach_worker_with_index(self, func: Callable[[RolloutWorker, int], T]) -> list[T]:
         return self.foreach_worker(lambda worker: func(worker, worker.worker_index))
 
+    def sync_filters(self) -> None:
+        """Pool what the workers' observation filters have seen, and give each of them the whole.
+
+        They are pooled in worker order, so the result does not depend on timing.
+        """
+        pool = _filter_of(self._local)
+        if isinstance(pool, MeanStdFilter):
+            _, *remote_news = self.foreach_worker(lambda worker: _filter_of(worker).take_news())
+            for news in remote_news:
+                pool.add_news(news)
+            pooled = pool.get_state()
+            self.foreach_worker(lambda worker: _filter_of(worker).catch_up(pooled))
+
     def stop(self) -> None:
         """Close every env and end the actors."""
         try:
@@ -103,6 +119,7 @@ class WorkerSet:
         worker = self._make_worker(actor_class.remote, place + 1, restarts)
         self.pause_learning()
         calls = [worker.set_weights.remote(self._local.get_weights())]
+        calls += [worker.set_filters.remote(self._local.get_filters())]
         calls += [worker.apply.remote(func) for func in self._settings.get(place + 1, {}).values()]
         return worker, calls
 
@@ -119,3 +136,7 @@ class WorkerSet:
             policy_config=config,
             worker_index=index,
         )
+
+
+def _filter_of(worker: RolloutWorker) -> Any:
+    return worker.filters[DEFAULT_POLICY_ID]

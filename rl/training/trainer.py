@@ -122,6 +122,7 @@ class Trainer:
         _call(hooks.before_train_step, self)
         while True:
             _call(hooks.after_optimizer_step, self, optimizer.step())
+            optimizer.follow_lr_schedule()
             steps = optimizer.num_steps_sampled - steps_before
             if (
                 steps >= config["timesteps_per_iteration"]
@@ -129,6 +130,7 @@ class Trainer:
             ):
                 break
         optimizer.pause()
+        self.workers.sync_filters()
 
         result = dict((hooks.collect_metrics_fn or type(self).collect_metrics)(self))
         seconds = perf_counter() - start
