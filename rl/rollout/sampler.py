@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, count
-from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from rl.rollout.metrics import EpisodeMetrics, as_numbers
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator
 
-_STEPS_BETWEEN_CHECKS = 100
+_STEPS_PER_CHUNK = 100
 
 
 class Sampler:
@@ -78,16 +77,10 @@ class Sampler:
                     held[index] = self._episodes[index].held = []
         return episodes
 
-    def one_episode(self, timeout_s: float | None) -> EpisodeMetrics:
+    def one_episode(self) -> EpisodeMetrics:
         """Step a single env to the end of its episode, and keep no rows."""
-        start = monotonic()
         while not self._finished:
-            if timeout_s is not None and monotonic() - start > timeout_s:
-                raise TimeoutError(
-                    f"a greedy episode of {self._envs[0]} has not ended after {timeout_s:g} s; "
-                    "set a horizon in evaluation_config, or raise sample_timeout_s"
-                )
-            self._run(_STEPS_BETWEEN_CHECKS, stop_after_rows=1)
+            self._run(_STEPS_PER_CHUNK, stop_after_rows=1)
         return self.take_finished()[0]
 
     def take_finished(self) -> list[EpisodeMetrics]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from rl import runtime
@@ -102,20 +102,18 @@ class RolloutWorker:
             callback({"worker": self, "samples": batch})
         return batch
 
-    def play_greedily(self, episodes: int, seed: int) -> list[EpisodeMetrics]:
+    def play_greedily(self, episodes: int, seed: int) -> Iterator[EpisodeMetrics]:
         """Exactly so many whole episodes. This resets the envs, so it does not mix with `sample`.
 
         Each env's share is fixed beforehand: taking the first to end would favour short episodes.
         """
         if not self._envs:
             raise RuntimeError("this worker has been stopped")
-        played: list[EpisodeMetrics] = []
         for index, env in enumerate(self._envs):
             config = {**self.policy_config, "seed": seed + index}
             sampler = Sampler([env], self._policy, self._horizon, config, self._filter, False)
             for _ in range(index, episodes, self.num_envs):
-                played.append(sampler.one_episode(config["sample_timeout_s"]))
-        return played
+                yield sampler.one_episode()
 
     def sample_with_count(self) -> tuple[SampleBatch, int]:
         """On an actor this gives two refs, so that the count can be had without the batch."""

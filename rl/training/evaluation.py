@@ -50,6 +50,14 @@ class Evaluator:
 
     def run(self, episodes: int, iteration: int) -> dict[str, Any]:
         seed = int(generator(self._config["seed"], Stream.EVALUATION, iteration).integers(2**63))
+        played = self.workers.local_worker().play_greedily(episodes, seed)
         with globals_preserved():
             seed_globals(seed, 0)
-            return summarize(self.workers.local_worker().play_greedily(episodes, seed))
+            try:
+                figures = [self.workers.watchdog.run(played.__next__) for _ in range(episodes)]
+            except TimeoutError as error:
+                raise TimeoutError(
+                    f"in an evaluation episode, {error}; "
+                    "if the env's episodes have no end, set a horizon in evaluation_config"
+                ) from error
+        return summarize(figures)
