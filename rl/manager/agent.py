@@ -108,9 +108,9 @@ class Agent:
         """The largest Q-value of each state, of shape (B,)."""
         return self._tensor(self._model(states), "q_values").max(1).values
 
-    def q_val(self, states: Any, actions: Any) -> Tensor:
-        """The Q-value of each state's action, of shape (B, 1)."""
-        q_values = self._tensor(self._model(states), "q_values")
+    def q_val(self, x: Any, actions: Any) -> Tensor:
+        """The Q-value of the action in each of the states `x`, of shape (B, 1)."""
+        q_values = self._tensor(self._model(x), "q_values")
         return q_values.gather(1, self._indices(actions, q_values).unsqueeze(1))
 
     def v(self, states: Any) -> Tensor:

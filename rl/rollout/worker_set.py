@@ -88,6 +88,7 @@ class WorkerSet:
 
     def foreach_worker(self, func: Callable[[RolloutWorker], T]) -> list[T]:
         """`func(worker)` for each worker, the local one first."""
+        self.pause_learning()
         return [func(self._local), *self.supervisor.gather(lambda w: [w.apply.remote(func)])]
 
     def foreach_worker_with_index(self, func: Callable[[RolloutWorker, int], T]) -> list[T]:

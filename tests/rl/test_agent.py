@@ -102,7 +102,7 @@ def test_q_values_and_state_values():
     for actions in ([1, 0, 1], np.array([[1.0], [0.0], [1.0]]), torch.tensor([1, 0, 1])):
         assert torch.equal(agent.q_val(states, actions), q[[0, 1, 2], [1, 0, 1]][:, None])
     assert torch.equal(agent.v(states), q[:, :1])
-    assert agent.q_val(states, [0, 0, 0]).requires_grad
+    assert agent.q_val(x=states, actions=[0, 0, 0]).requires_grad
     with pytest.raises(ValueError, match="2 actions were given for 3 states"):
         agent.q_val(states, [0, 0])
 

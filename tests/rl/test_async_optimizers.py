@@ -307,6 +307,7 @@ def test_weights_are_never_read_in_mid_update_and_stay_still_while_paused(
         optimizer.step()
         published = optimizer.parameter_server.get_param()["default_policy"]
         assert not np.isnan(published)
+        assert not np.isnan(optimizer.workers.foreach_worker(lambda w: w.get_policy().weight)[0])
     optimizer.pause()
     time.sleep(0.02)
     assert policy.weight == optimizer.num_steps_trained / 20
