@@ -3,8 +3,9 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
-EXTRA_PACKAGES = ("numpy", "gymnasium", "lz4", "torch")
+EXTRA_PACKAGES = ("numpy", "gymnasium", "lz4", "rich", "safetensors", "torch", "yaml")
 
 
 class ConfigError(ValueError):
@@ -32,6 +33,12 @@ def missing_extra(package: str, extra: str) -> ModuleNotFoundError:
         f"in miniray's source folder, run pip install '.[{extra}]'",
         name=package,
     )
+
+
+def require(extra: str, *packages: str) -> None:
+    for package in packages:
+        if find_spec(package) is None:
+            raise missing_extra(package, extra)
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from rl.errors import ConfigError, missing_extra, unknown
 NAMES = ("miniray", "ray")
 
 _chosen: str | None = None
+_chosen_options: dict[str, Any] = {}
 _started_here: ModuleType | None = None
 
 
@@ -43,6 +44,7 @@ def shutdown() -> None:
     """Stop the runtime if `rl` started it. One that the user started is theirs to stop."""
     global _chosen, _started_here
     api, _started_here, _chosen = _started_here, None, None
+    _chosen_options.clear()
     if api is not None:
         api.shutdown()
 
@@ -51,17 +53,17 @@ def default_name() -> str:
     return os.environ.get("RL_RUNTIME") or "miniray"
 
 
-def choose(name: str) -> None:
+def choose(name: str, **init_options: Any) -> None:
     """Name the runtime to start when one is first needed, without importing it yet."""
-    global _chosen
+    global _chosen, _chosen_options
     _require(name)
-    _chosen = name
+    _chosen, _chosen_options = name, init_options
 
 
 def current() -> ModuleType:
     """The runtime in use, started if need be. Inside an actor, the one that hosts it."""
     api = _select()
-    return api if api.is_initialized() else init(api.__name__)
+    return api if api.is_initialized() else init(api.__name__, **_chosen_options)
 
 
 def actor_class(cls: type, num_returns: Mapping[str, int] | None = None, **options: Any) -> Any:

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import rl
 from bench.isolation import isolated_ray
-from bench.learning.rows import ROWS, TRAINERS, Row
+from bench.learning.rows import ROWS, Row
 from bench.learning.runs import Run, SavedRuns, describe, train
-from rl.errors import EXTRA_PACKAGES, missing_extra, unknown
+from rl.algorithms.registry import ALGORITHMS
+from rl.errors import EXTRA_PACKAGES, missing_extra, require, unknown
 
 Results = list[tuple[Row, dict[int, Run]]]
 
@@ -87,18 +88,16 @@ def _as_json(results: Results) -> str:
 
 
 def _chosen_rows(args: argparse.Namespace) -> list[Row]:
-    for package in EXTRA_PACKAGES:
-        if not find_spec(package):
-            raise missing_extra(package, "rl")
+    require("rl", *EXTRA_PACKAGES)
     envs = list(dict.fromkeys(row.env for row in ROWS))
-    for kind, names, known in ("algorithm", args.algorithms, TRAINERS), ("env", args.envs, envs):
+    for kind, names, known in ("algorithm", args.algorithms, ALGORITHMS), ("env", args.envs, envs):
         for name in names:
             if name not in known:
                 raise unknown(kind, name, known)
     rows = [
         row
         for row in ROWS
-        if row.algorithm in (args.algorithms or TRAINERS) and row.env in (args.envs or envs)
+        if row.algorithm in (args.algorithms or ALGORITHMS) and row.env in (args.envs or envs)
     ]
     if not rows:
         raise ValueError(f"no row has {' or '.join(args.algorithms)} on {' or '.join(args.envs)}")

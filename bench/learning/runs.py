@@ -5,8 +5,8 @@ import math
 from pathlib import Path
 from typing import Any
 
-import rl
-from bench.learning.rows import TRAINERS, Row
+from bench.learning.rows import Row
+from rl.algorithms.registry import trainer_class
 from rl.config import merge
 
 Run = dict[str, Any]
@@ -16,7 +16,7 @@ _EPISODES_IN_MEAN = 100
 
 def describe(row: Row, seed: int, runtime: str) -> Run:
     """All that decides a run, defaults included, as it reads back from JSON."""
-    defaults = getattr(rl, TRAINERS[row.algorithm]).default_config
+    defaults = trainer_class(row.algorithm).default_config
     task = {
         "algorithm": row.algorithm,
         "mark": row.mark,
@@ -30,7 +30,7 @@ def describe(row: Row, seed: int, runtime: str) -> Run:
 def train(task: Run) -> Run:
     """Train until the mark or the step limit. `seconds` leaves out starting the workers."""
     best = None
-    with getattr(rl, TRAINERS[task["algorithm"]])(task["config"]) as trainer:
+    with trainer_class(task["algorithm"])(task["config"]) as trainer:
         while True:
             result = trainer.train()
             steps, mean = result["timesteps_total"], result["episode_reward_mean"]

@@ -13,7 +13,7 @@ from typing import NoReturn
 from rl import runtime
 from rl.errors import ConfigError, unknown
 
-_COMMANDS = ("train",)
+_COMMANDS = ("train", "evaluate", "export", "plot")
 
 _BAD_INPUT, _INTERRUPTED = 2, 130
 

@@ -2,11 +2,12 @@ import json
 
 import pytest
 
-import rl
 from bench.learning import cli
-from bench.learning.rows import ROWS, TRAINERS, Row
+from bench.learning.rows import ROWS, Row
 from bench.learning.runs import describe
+from rl.algorithms.registry import trainer_class
 from rl.config import resolve
+from rl.experiment.spec import tuned_names
 from tests.support.scripts import CHECKOUT
 
 QUICK = {"num_workers": 0, "num_sgd_iter": 1, "horizon": 8}
@@ -68,10 +69,10 @@ def test_bad_input_is_named(arguments, message, capsys, monkeypatch, tmp_path):
     assert message in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("row", ROWS, ids=lambda row: f"{row.algorithm}-{row.env}")
-def test_the_docs_give_each_rows_settings(row):
-    resolve(getattr(rl, TRAINERS[row.algorithm]).default_config, describe(row, 0, "ray")["config"])
-    page = " ".join((CHECKOUT / "docs" / "learning.md").read_text().replace("\\\n", "").split())
-    settings = " ".join(f"{key}={value}" for key, value in row.settings.items())
-    command = f"{row.algorithm} --env {row.env} --stop-reward {row.mark} --stop-steps {row.steps}"
-    assert not settings or f"{command} --set {settings}" in page
+def test_each_tuned_config_is_a_valid_row_of_the_docs():
+    assert len({(row.algorithm, row.env) for row in ROWS}) == len(tuned_names())
+    page = (CHECKOUT / "docs" / "learning.md").read_text()
+    for row in ROWS:
+        resolve(trainer_class(row.algorithm).default_config, describe(row, 0, "ray")["config"])
+        assert f"| {row.algorithm} | {row.env} | {row.mark} | {row.steps:,} |" in page
+    assert [name for name in tuned_names() if f"`{name}`" not in page] == []

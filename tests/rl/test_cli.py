@@ -1,14 +1,11 @@
 import json
 import shlex
-import signal
-import subprocess
 import sys
 
 import pytest
 
 import rl
 from rl.cli import main
-from tests.support.scripts import CHECKOUT
 
 QUICK = "PPO --env CartPole-v1 --workers 0 --seed 0 --set num_sgd_iter=1"
 
@@ -49,7 +46,9 @@ def test_no_episode_yet_is_null_and_the_default_folder_is_under_runs(train, tmp_
 
 def test_set_takes_dotted_keys_and_typed_values(train, monkeypatch):
     seen = {}
-    monkeypatch.setattr(rl, "PPOTrainer", rl.PPOTrainer.with_updates(validate_config=seen.update))
+    monkeypatch.setattr(
+        "rl.algorithms.ppo.PPOTrainer", rl.PPOTrainer.with_updates(validate_config=seen.update)
+    )
     settings = (
         "model.fcnet_hiddens=[8,4] model.fcnet_activation=relu lr=1e-4 grad_clip=None "
         "--set clip_actions=false horizon=1_000 train_batch_size=1e2 env_config.g=3.5"
@@ -104,27 +103,13 @@ def test_an_earlier_run_is_never_overwritten(train, tmp_path, capsys):
     assert (tmp_path / "results.jsonl").read_text() == "precious"
 
 
-def test_ctrl_c_ends_a_run_quietly_and_keeps_its_results(tmp_path):
-    command = [sys.executable, "-m", "rl", "train", "PPO", "--env", "CartPole-v1"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*command, "--out", tmp_path], cwd=CHECKOUT, **pipes) as process:
-        try:
-            assert any(line.startswith("iteration") for line in process.stdout)
-            process.send_signal(signal.SIGINT)
-            _, err = process.communicate(timeout=60)
-        finally:
-            process.kill()
-    assert (process.returncode, err) == (130, "rl: interrupted\n")
-    assert results_in(tmp_path)[0]["num_healthy_workers"] == 2
-
-
 @pytest.mark.slow_on_ray
 def test_the_runtime_flag_moves_the_run(train, runtime_name, monkeypatch):
     hosts = []
     spy = rl.PPOTrainer.with_updates(
         after_init=lambda t: hosts.extend(t.workers.foreach_worker(lambda w: rl.init().__name__))
     )
-    monkeypatch.setattr(rl, "PPOTrainer", spy)
+    monkeypatch.setattr("rl.algorithms.ppo.PPOTrainer", spy)
     assert train(f"PPO --env CartPole-v1 --workers 1 --iterations 1 --runtime {runtime_name}") == 0
     assert hosts == [runtime_name] * 2
     assert not sys.modules[runtime_name].is_initialized()

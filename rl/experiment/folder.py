@@ -1,0 +1,121 @@
+"""A run's folder, which one process at a time may write."""
+
+import errno
+import fcntl
+import json
+import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib import metadata
+from pathlib import Path
+
+from rl import checkpoints
+from rl.errors import ConfigError
+from rl.experiment.results import RESULTS
+from rl.experiment.spec import CONFIG, Experiment
+
+_LOCK = ".lock"
+_VERSIONS = "versions.json"
+_PACKAGES = ("miniray", "ray", "torch", "numpy", "gymnasium", "safetensors")
+
+
+@contextmanager
+def new_run(folder: Path) -> Iterator[None]:
+    """Make and hold `folder`. A run that ends before its first result leaves nothing behind."""
+    with _writing(folder):
+        _refuse_a_run(folder)
+        new_folders = [path for path in (folder, *folder.parents) if not path.exists()]
+        folder.mkdir(parents=True, exist_ok=True)
+        others = set(folder.iterdir())
+    with _locked(folder):
+        _refuse_a_run(folder)
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                if not (folder / RESULTS).exists() or not (folder / RESULTS).stat().st_size:
+                    ours = [folder / name for name in (RESULTS, _VERSIONS, CONFIG, _LOCK)]
+                    for path in (*folder.glob(f"events.out.tfevents.*.{os.getpid()}"), *ours):
+                        if path not in others:
+                            path.unlink(missing_ok=True)
+                    for path in new_folders:
+                        path.rmdir()
+
+
+@contextmanager
+def earlier_run(folder: Path) -> Iterator[Path | None]:
+    """Hold `folder`, and give its latest checkpoint. None means that it ended before the first."""
+    with _writing(folder):
+        if not (folder / CONFIG).exists() and not checkpoints.latest(folder):
+            raise ConfigError(f"{folder} holds no run to resume; --resume takes a run's folder")
+    with _locked(folder):
+        checkpoint = checkpoints.latest(folder)
+        if checkpoint is None and (emptied := next(folder.glob("checkpoint_*"), None)):
+            raise ConfigError(f"{emptied} holds no checkpoint; remove it to begin the run again")
+        yield checkpoint
+
+
+def write_config(folder: Path, experiment: Experiment) -> None:
+    _replace(folder / CONFIG, experiment.as_json())
+
+
+def write_versions(folder: Path, runtime: str, iteration: int) -> None:
+    """The versions that began the run, and under "resumed" those of each later process."""
+    versions = {"python": platform.python_version(), "platform": platform.platform()}
+    for package in _PACKAGES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[package] = metadata.version(package)
+    versions["runtime"] = runtime
+    record: object = versions
+    with suppress(AttributeError, OSError, ValueError):
+        first = json.loads((folder / _VERSIONS).read_bytes())
+        first.setdefault("resumed", []).append({"after_iteration": iteration, **versions})
+        record = first
+    _replace(folder / _VERSIONS, json.dumps(record, indent=2) + "\n")
+
+
+def _refuse_a_run(folder: Path) -> None:
+    for pattern in (RESULTS, CONFIG, _VERSIONS, "checkpoint_*"):
+        if found := next(folder.glob(pattern), None):
+            raise ConfigError(
+                f"{folder} already holds a run ({found.name}); "
+                f"choose another folder, or continue it with --resume {folder}"
+            )
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    # A POSIX lock ends with its process, however that ends, and a forked child does not keep it.
+    with _writing(folder):
+        file = (folder / _LOCK).open("ab")
+    with file:
+        try:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held = os.path.samestat(os.fstat(file.fileno()), (folder / _LOCK).stat())
+        except OSError as error:  # other errors are those of a file system without locks
+            held = error.errno not in (errno.EACCES, errno.EAGAIN, errno.ENOENT)
+        if not held:
+            raise ConfigError(f"{folder} is in use: another process is training in it")
+        yield
+
+
+def _replace(path: Path, text: str) -> None:
+    staged = path.with_name(f".{path.name}.new")
+    with _writing(path):
+        try:
+            with staged.open("w", encoding="utf-8") as file:
+                file.write(text)
+                file.flush()
+                os.fsync(file.fileno())
+            staged.replace(path)
+        finally:
+            staged.unlink(missing_ok=True)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ConfigError(f"cannot write {path}: {error.strerror}") from error

@@ -1,0 +1,78 @@
+"""A run's progress: a live display on a terminal, and plain lines anywhere else."""
+
+import math
+import os
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+from rl.experiment.limits import Limits
+
+STOPPING = "Saving after this iteration. Interrupt again to quit at once, without saving."
+
+_SECONDS_BETWEEN_LINES = 0.5
+
+
+def say(line: str) -> None:
+    """Print, unless the reader has gone: Ctrl-C ends the `tee` of a run that has yet to save."""
+    try:
+        print(line, flush=True)
+    except BrokenPipeError:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
+
+def format_reward(reward: float | None) -> str:
+    if reward is None:
+        return "-"
+    return format(reward, ".1f" if abs(reward) >= 10 else ".3g")
+
+
+class Progress:
+    """Plain lines, at most two a second, and always the last."""
+
+    def __init__(self) -> None:
+        self._shown_at = -math.inf
+        self._unshown: Mapping[str, Any] | None = None
+
+    def show(self, result: Mapping[str, Any]) -> None:
+        self._unshown = result
+        if monotonic() - self._shown_at >= _SECONDS_BETWEEN_LINES:
+            self._flush()
+
+    def saved(self, iteration: int) -> None:
+        """Only the live display shows this."""
+
+    def stopping(self) -> None:
+        """Called from a signal handler, which may have interrupted a `print`."""
+        with suppress(OSError):
+            os.write(2, f"rl: {STOPPING}\n".encode())
+
+    def abandon(self) -> None:
+        """Called from a signal handler, as the process ends."""
+
+    def close(self) -> None:
+        self._flush()
+
+    def _flush(self) -> None:
+        result, self._unshown, self._shown_at = self._unshown, None, monotonic()
+        if result is not None:
+            steps, seconds = result["timesteps_total"], result["time_total_s"]
+            say(
+                f"iteration {result['training_iteration']:>4}"
+                f"  steps {steps:>9,}"
+                f"  episodes {result['episodes_total']:>6,}"
+                f"  mean reward {format_reward(result.get('episode_reward_mean')):>7}"
+                f"  {seconds:>6.1f} s"
+                f"  {steps / seconds:>7,.0f} steps/s"
+            )
+
+
+def open_progress(limits: Limits) -> Progress:
+    if not sys.stdout.isatty() or os.environ.get("TERM") in ("dumb", "unknown"):
+        return Progress()
+    from rl.experiment.live import LiveProgress
+
+    return LiveProgress(limits)

@@ -1,0 +1,6 @@
+# The algorithm's defaults reach this mark.
+algorithm: APEX
+env: CartPole-v1
+stop:
+  episode_reward_mean: 300
+  timesteps_total: 1000000
