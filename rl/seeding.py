@@ -43,20 +43,14 @@ def seed_globals(seed: int, worker_index: int) -> None:
 @contextmanager
 def globals_preserved() -> Iterator[None]:
     """On the way out, put the process-wide generators back as they were."""
-    torch = sys.modules.get("torch")
-    states: list[tuple[Any, Any]] = [
-        (random.setstate, random.getstate()),
-        (np.random.set_state, np.random.get_state()),
-    ]
-    if torch:
-        states.append((torch.set_rng_state, torch.get_rng_state()))
-        if torch.cuda.is_initialized():
-            states.append((torch.cuda.set_rng_state_all, torch.cuda.get_rng_state_all()))
+    torch, state = sys.modules.get("torch"), get_global_state()
+    on_gpus = torch.cuda.get_rng_state_all() if torch and torch.cuda.is_initialized() else None
     try:
         yield
     finally:
-        for put_back, state in states:
-            put_back(state)
+        set_global_state(state)
+        if torch and on_gpus:
+            torch.cuda.set_rng_state_all(on_gpus)
 
 
 def get_global_state() -> dict[str, Any]:

@@ -9,7 +9,7 @@ import pytest
 import rl
 from tests.rl import toys
 from tests.rl.sights import SPACES
-from tests.rl.test_every_trainer import ANY_TRAINER, make, runtime  # noqa: F401
+from tests.rl.test_every_trainer import MOST_IN_CI, make, runtime  # noqa: F401
 
 Plain = rl.build_trainer("Plain", toys.Constant, {"num_workers": 0, "sample_batch_size": 10})
 
@@ -74,7 +74,7 @@ def test_it_comes_when_due_with_the_latest_weights_and_before_the_callback():
     assert events == [False, (toys.Recorder, 2, 0), True, False, (toys.Recorder, 4, 0), True]
 
 
-@ANY_TRAINER
+@MOST_IN_CI
 def test_every_trainer_evaluates_what_compute_action_does(name):
     steps = []
 

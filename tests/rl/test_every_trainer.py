@@ -21,6 +21,11 @@ TRAINERS = {
     "ApexDDPGTrainer": (CONTINUOUS, {**REMOTE, **REPLAY}),
 }
 ANY_TRAINER = pytest.mark.parametrize("name", TRAINERS)
+# Where Ape-X and DDPG are both tried, CI can do without the two together.
+MOST_IN_CI = pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=pytest.mark.slow if n == "ApexDDPGTrainer" else ()) for n in TRAINERS],
+)
 
 
 @pytest.fixture(scope="module", autouse=True)

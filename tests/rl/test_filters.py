@@ -10,7 +10,7 @@ from rl import observations
 from rl.rollout.filters import MeanStdFilter
 from tests.rl import toys
 from tests.rl.sights import SPACES
-from tests.rl.test_every_trainer import ANY_TRAINER, make, train_until_it_has_learned
+from tests.rl.test_every_trainer import MOST_IN_CI, make, train_until_it_has_learned
 
 FILTERED = {"observation_filter": "MeanStdFilter"}
 
@@ -127,7 +127,7 @@ def test_it_reaches_new_and_replacement_workers(runtime):
         assert local["count"] == steps
 
 
-@ANY_TRAINER
+@MOST_IN_CI
 def test_every_trainer_pools_the_filters_of_a_tuple(name, runtime):
     with make(name, SPACES["tuple"], **FILTERED) as trainer:
         train_until_it_has_learned(trainer)

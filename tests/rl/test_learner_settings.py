@@ -10,7 +10,7 @@ from tests.rl import toys
 from tests.rl.modules import Normalised
 from tests.rl.sights import SPACES
 from tests.rl.test_every_trainer import (  # noqa: F401
-    ANY_TRAINER,
+    MOST_IN_CI,
     make,
     runtime,
     train_until_it_has_learned,
@@ -25,7 +25,7 @@ class Scheduled(toys.Recorder):
         self.learned.append(self.lr)
 
 
-@ANY_TRAINER
+@MOST_IN_CI
 def test_every_trainer_follows_the_schedule(name):
     with make(name, SPACES["box"], lr=1.0, lr_schedule=[[0, 1e-3], [400, 0]]) as trainer:
         initial, steps = toys.flat(trainer.get_weights()), 0
@@ -84,7 +84,7 @@ def pretend_gpus(monkeypatch, count):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: count)
 
 
-@ANY_TRAINER
+@MOST_IN_CI
 def test_a_gpu_that_is_not_there_is_refused(name, monkeypatch):
     for count, device in [(0, "cuda"), (2, "cuda:2")]:
         pretend_gpus(monkeypatch, count)
