@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -43,6 +43,14 @@ class TargetNetworkPolicy(GradientPolicy):
         self._target = Weights(initial_weights)
         self._rng = generator(config["seed"], Stream.ACTIONS, config.get("worker_index", 0))
         self._last_td_error = np.zeros(0, np.float32)
+        self._filter: Callable[[np.ndarray], np.ndarray] | None = None
+
+    def filter_when_learning(self, observation_filter: Callable[[np.ndarray], np.ndarray]) -> None:
+        """Having this method makes a worker's batches hold raw observations.
+
+        Rows stay in replay while the filter's statistics move, so they are filtered when used.
+        """
+        self._filter = observation_filter
 
     def q_and_next_value(self, weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensor]:
         """Each row's Q-value, and the value of its `new_obs`, which carries no gradient."""
@@ -121,8 +129,9 @@ class TargetNetworkPolicy(GradientPolicy):
         """Adds `bootstrap`, the factor of the next value, and `weights` of 1 if there are none."""
         inputs = batch.slice(0, batch.count)
         columns = inputs.data
-        columns["obs"] = self._trunk.encode(batch["obs"])
-        columns["new_obs"] = self._trunk.encode(batch["new_obs"])
+        for name in ("obs", "new_obs"):
+            rows = self._filter(batch[name]) if self._filter else batch[name]
+            columns[name] = self._trunk.encode(rows)
         columns["rewards"] = np.asarray(batch["rewards"], np.float32)
         ended = batch["terminateds" if "terminateds" in batch else "dones"]
         columns["bootstrap"] = np.where(ended, 0, batch.get("discounts", self.config["gamma"]))

@@ -35,6 +35,7 @@ class Sampler:
         explore: bool = True,
     ) -> None:
         self._filter = observation_filter if isinstance(observation_filter, MeanStdFilter) else None
+        self._keeps_raw = hasattr(policy, "filter_when_learning")
         self._explore = explore
         self._act_options = {} if explore else {"explore": False}
         self._callbacks = {
@@ -158,7 +159,9 @@ class Sampler:
         columns = {name: column[:, :taken] for name, column in columns.items()}
         columns["rewards"] = self._clipped(columns["rewards"])
         columns["dones"] = columns["terminateds"] | columns["truncateds"]
-        if self._filter:
+        if self._keeps_raw:
+            columns.pop("filtered", None)
+        elif self._filter:
             _use_filtered(columns, self._filter)
         return columns
 

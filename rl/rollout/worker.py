@@ -68,6 +68,8 @@ class RolloutWorker:
             self.env = self._envs[0]
             self._filter = make_filter(config["observation_filter"], self.env.observation_space)
             self._policy = policy(self._filter.space, self.env.action_space, config)
+            if hasattr(self._policy, "filter_when_learning"):
+                self._policy.filter_when_learning(self._filter)
             self._sampler = Sampler(self._envs, self._policy, horizon, config, self._filter)
         except BaseException:
             self.stop()

@@ -18,10 +18,11 @@ from rl.optimizers.base import PolicyOptimizer
 from rl.optimizers.sync import SyncSamplesOptimizer
 from rl.policy.base import DEFAULT_POLICY_ID, Policy
 from rl.rollout.envs import EnvCreator, EnvLike, as_env_creator, clip_actions
+from rl.rollout.filters import MeanStdFilter
 from rl.rollout.metrics import EpisodeHistory, interleave
 from rl.rollout.worker_set import WorkerSet
-from rl.training.evaluation import Evaluator, evaluation_config
 from rl.training import saving
+from rl.training.evaluation import Evaluator, evaluation_config
 
 Result = dict[str, Any]
 
@@ -119,10 +120,15 @@ class Trainer:
             raise RuntimeError("this trainer has been stopped")
         config, hooks, optimizer = self.config, self._hooks, self.optimizer
         start, steps_before = perf_counter(), optimizer.num_steps_sampled
+        learners_filter: Any = self.workers.local_worker().filters[DEFAULT_POLICY_ID]
+        is_filtered = isinstance(learners_filter, MeanStdFilter)
         _call(hooks.before_train_step, self)
         while True:
             _call(hooks.after_optimizer_step, self, optimizer.step())
             optimizer.follow_lr_schedule()
+            if is_filtered and optimizer.num_steps_sampled > 2 * learners_filter.count:
+                # Early on, the learner cannot wait a whole iteration for its statistics.
+                self.workers.sync_filters()
             steps = optimizer.num_steps_sampled - steps_before
             if (
                 steps >= config["timesteps_per_iteration"]

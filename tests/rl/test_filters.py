@@ -68,6 +68,22 @@ def test_a_batch_holds_what_the_policy_saw():
     np.testing.assert_allclose(batch["new_obs"][batch["dones"]], 3 / 2**0.5, atol=1e-6)
 
 
+def test_replayed_rows_are_scaled_by_the_latest_statistics():
+    config = {"seed": 0, "n_step": 1}
+    worker = rl.RolloutWorker(toys.Counter, rl.DDPGPolicy, policy_config={**config, **FILTERED})
+    old = worker.sample()
+    assert old["obs"][:5, 0].tolist() == [0, 1, 2, 3, 4]
+    worker.env.length = 50
+    worker.sample()
+    scaled = old.copy()
+    for name in ("obs", "new_obs"):
+        scaled[name] = worker.filters["default_policy"](old[name])
+    unfiltered = rl.RolloutWorker(toys.Counter, rl.DDPGPolicy, policy_config=config).get_policy()
+    errors = worker.get_policy().compute_td_error(old)
+    assert (errors == unfiltered.compute_td_error(scaled)).all()
+    assert (errors != unfiltered.compute_td_error(old)).any()
+
+
 def test_an_infinity_is_reported_and_spoils_nothing():
     worker = rl.RolloutWorker(toys.Counter, toys.Constant, batch_steps=3, policy_config=FILTERED)
     worker.sample()
