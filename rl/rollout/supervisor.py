@@ -177,7 +177,7 @@ class Supervisor:
         try:
             self._api.get(call.refs)
         except self._api.exceptions.RayError as error:
-            return error  # type: ignore[no-any-return]
+            return error
         return None
 
 
