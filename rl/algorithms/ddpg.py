@@ -132,6 +132,10 @@ class DDPGPolicy(TargetNetworkPolicy):
             actions = actions + scale * self._ornstein_uhlenbeck(actions.shape)
         return self._bounds.from_unit(actions), [], {}
 
+    def greedy_actions(self, weights: Tensors, observations: Tensor) -> Tensor:
+        unit, bounds = self.act(weights, observations), self._bounds
+        return unit.new_tensor(bounds.middle) + unit.new_tensor(bounds.half_range) * unit
+
     def act(self, weights: Tensors, observations: Tensor) -> Tensor:
         return self._actor.in_torch(weights, self._trunk.in_torch(weights, observations)).tanh()
 
@@ -212,17 +216,17 @@ class _Bounds:
         if not space.is_bounded():
             raise ConfigError(f"DDPG needs an action space with finite bounds, not {space}")
         self.size, self._space = space.low.size, space
-        self._middle = (space.high / 2 + space.low / 2).ravel()
+        self.middle = (space.high / 2 + space.low / 2).ravel()
         half_range = (space.high / 2 - space.low / 2).ravel()
-        self._half_range = np.where(half_range > 0, half_range, 1)
+        self.half_range = np.where(half_range > 0, half_range, 1)
 
     def from_unit(self, rows: np.ndarray) -> np.ndarray:
         space = self._space
-        actions = (self._middle + self._half_range * rows).reshape(len(rows), *space.shape)
+        actions = (self.middle + self.half_range * rows).reshape(len(rows), *space.shape)
         return np.minimum(np.maximum(actions.astype(space.dtype), space.low), space.high)
 
     def to_unit(self, actions: np.ndarray) -> np.ndarray:
-        return (actions.reshape(len(actions), self.size) - self._middle) / self._half_range
+        return (actions.reshape(len(actions), self.size) - self.middle) / self.half_range
 
 
 def update_exploration(trainer: Trainer) -> None:

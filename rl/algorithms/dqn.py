@@ -114,6 +114,10 @@ class DQNPolicy(TargetNetworkPolicy):
                     actions[row] = self._rng.integers(self._num_actions)
         return actions + self._first_action, [], {}
 
+    def greedy_actions(self, weights: Tensors, observations: Tensor) -> Tensor:
+        features = self._trunk.in_torch(weights, observations)
+        return self._scores.in_torch(weights, features).argmax(1) + self._first_action
+
     def q_values(self, weights: Tensors, observations: Tensor) -> Tensor:
         features = self._trunk.in_torch(weights, observations)
         scores = self._scores.in_torch(weights, features)

@@ -10,6 +10,8 @@ from rl.checkpoints import CheckpointError, describe
 from rl.checkpoints.folders import PathLike
 from rl.checkpoints.values import Code
 from rl.config import merge
+from rl.optimizers.base import PolicyOptimizer
+from rl.rollout.worker_set import WorkerSet
 from rl.training.trainer import Trainer
 
 
@@ -20,7 +22,30 @@ def load_trainer(
 
     A user's code that the checkpoint names is imported only with `trust_code`.
     """
-    saved, overrides = describe(path), config_overrides or {}
+    return _load(path, trust_code, config_overrides or {}, {})
+
+
+def load_to_act(path: PathLike, trust_code: bool) -> Trainer:
+    """Like `load_trainer`, but on the CPU and with no actors. It acts, and cannot train."""
+    hooks = {
+        "make_workers": lambda _, env_creator, policy, config: WorkerSet(
+            env_creator, policy, config
+        ),
+        "make_policy_optimizer": lambda workers, _: _Idle(workers),
+        "after_init": None,
+    }
+    return _load(path, trust_code, {"device": "cpu"}, hooks)
+
+
+class _Idle(PolicyOptimizer):
+    def restore_replay(self, states: list[Any]) -> None:
+        """Acting needs no memory."""
+
+
+def _load(
+    path: PathLike, trust_code: bool, overrides: Mapping[str, Any], hooks: Mapping[str, Any]
+) -> Trainer:
+    saved = describe(path)
     needed = replace(saved, config=_without(saved.config, overrides))
     if unsaved := needed.unsaved:
         what = ", ".join(f"{key} ({kind})" for key, kind in unsaved.items())
@@ -40,6 +65,8 @@ def load_trainer(
         policy = _imported(saved.policy) or cls.default_policy
         # As defaults, because a user's variant of an algorithm may have keys of its own.
         cls = cls.with_updates(name=saved.algorithm, default_policy=policy, default_config=config)
+    if hooks:
+        cls = cls.with_updates(name=saved.algorithm, **hooks)
     trainer: Trainer = cls(merge(config, overrides))
     try:
         trainer.restore(saved.path)

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rl.checkpoints import file
 from rl.checkpoints.errors import CheckpointError
-from rl.checkpoints.folders import PathLike, find
+from rl.checkpoints.folders import PathLike, read
 from rl.checkpoints.values import Code, Unsaved
 
 # A plain string with a colon under these keys has a module imported too.
@@ -58,8 +57,7 @@ class Description:
 
 def describe(path: PathLike) -> Description:
     """Check the checkpoint that `path` means, and tell what it is of."""
-    path = find(path)
-    return from_manifest(path, *file.read(path, "manifest"))
+    return from_manifest(*read(path, "manifest"))
 
 
 def from_manifest(path: Path, manifest: Any) -> Description:

@@ -18,6 +18,7 @@ FORMAT_VERSION = 1
 _BLANK_DIGEST = b"0" * 64
 _DIGEST = re.compile(rb'"sha256": ?"([0-9a-f]{64})"')
 _LONGEST_HEADER = 100_000_000  # safetensors' own limit
+_MALFORMED = (AttributeError, LookupError, OverflowError, RuntimeError, TypeError, ValueError)
 
 
 def encode(manifest: Mapping[str, Any], state: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -66,7 +67,7 @@ def read(path: Path, *documents: str) -> list[Any]:
         raise
     except OSError as error:
         raise CheckpointError(f"cannot read {path}: {error.strerror or error}") from error
-    except (LookupError, RuntimeError, SafetensorError, TypeError, ValueError) as error:
+    except (*_MALFORMED, SafetensorError) as error:
         raise CheckpointError(f"{path} is damaged, or is not a checkpoint: {error}") from error
 
 

@@ -6,6 +6,7 @@ import secrets
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,11 +18,25 @@ PathLike = str | os.PathLike[str]
 
 def latest(folder: PathLike) -> Path | None:
     """The checkpoint of the highest iteration in a run's folder. Unfinished saves are not seen."""
-    found = {}
-    for path in Path(folder).expanduser().glob("checkpoint_*/checkpoint-*"):
-        if match := re.fullmatch(r"checkpoint_(\d+)/checkpoint-\1", "/".join(path.parts[-2:])):
-            found[int(match[1])] = path
-    return found[max(found)] if found else None
+    return next(reversed(_in_order(Path(folder).expanduser())), None)
+
+
+def read(path: PathLike, *documents: str) -> list[Any]:
+    """The file that `path` means, and then its documents.
+
+    A damaged latest checkpoint is not passed over: that would lose progress unnoticed.
+    """
+    found = find(path)
+    try:
+        return [found, *file.read(found, *documents)]
+    except CheckpointError as error:
+        run = _in_order(found.parent.parent)
+        if found not in run[1:]:
+            raise
+        earlier = run[run.index(found) - 1].parent
+        raise CheckpointError(
+            f"{error}. To use the one before it, {earlier}, move {found.parent} out of the folder"
+        ) from error
 
 
 def find(path: PathLike) -> Path:
@@ -66,6 +81,14 @@ def add(folder: PathLike, iteration: int, tensors: dict[str, np.ndarray]) -> Pat
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     return path
+
+
+def _in_order(folder: Path) -> list[Path]:
+    found = {}
+    for path in folder.glob("checkpoint_*/checkpoint-*"):
+        if match := re.fullmatch(r"checkpoint_(\d+)/checkpoint-\1", "/".join(path.parts[-2:])):
+            found[int(match[1])] = path
+    return [found[iteration] for iteration in sorted(found)]
 
 
 def _sync(folder: Path) -> None:

@@ -180,6 +180,7 @@ def _dtype_as_json(dtype: np.dtype[Any]) -> Any:
         "names": list(dtype.names or ()),
         "formats": [_dtype_as_json(field[0]) for field in fields],
         "offsets": [field[1] for field in fields],
+        "titles": [next(iter(field[2:]), None) for field in fields],
         "itemsize": dtype.itemsize,
     }
 

@@ -49,6 +49,10 @@ class LearnerThread(Generic[Job, Outcome]):
             self._changed.notify_all()
             return True
 
+    def discard_jobs(self) -> None:
+        with self._changed:
+            self._jobs.clear()
+
     def take_outcomes(self) -> list[Outcome]:
         with self._changed:
             if self._error is not None:

@@ -56,6 +56,12 @@ class ActorCriticPolicy(GradientPolicy):
         actions, record = self._head.act(weights, outputs, self._rng if explore else None)
         return actions, [], {"action_dist_inputs": record}
 
+    def greedy_actions(self, weights: Tensors, observations: Tensor) -> Tensor:
+        outputs, space = self._actor.in_torch(weights, observations), self.action_space
+        if isinstance(space, gym.spaces.Discrete):
+            return outputs.argmax(1) + int(space.start)
+        return outputs
+
     def postprocess_trajectory(self, sample_batch: SampleBatch) -> SampleBatch:
         # One pass over the whole fragment is far cheaper than one at each step.
         visited = np.concatenate([sample_batch["obs"], sample_batch["new_obs"][-1:]])

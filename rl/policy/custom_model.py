@@ -53,8 +53,8 @@ class CustomModel:
         tensors = {key: weights[name] for key, name in self._parameters.items()}
         # Batch norm has no statistics for a single row.
         learning = (
-            len(rows) > 1
-            and torch.is_grad_enabled()
+            torch.is_grad_enabled()
+            and len(rows) > 1
             and any(tensor.requires_grad for tensor in tensors.values())
         )
         for key, (name, dtype) in self._buffers.items():

@@ -50,6 +50,10 @@ class GradientPolicy(Policy):
         """The scalar to minimise, and named scalars to report."""
         raise self._lacks("loss")
 
+    def greedy_actions(self, weights: Tensors, observations: Tensor) -> Tensor:
+        """In torch, for export: what `compute_actions` gives for encoded rows, not exploring."""
+        raise self._lacks("greedy_actions")
+
     def prepare_to_learn(self) -> None:
         _ = self._autograd
 

@@ -9,6 +9,7 @@ import math
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from rl.config import BOOLEAN, Config, Rule, check, integer
 from rl.errors import ConfigError
@@ -38,6 +39,8 @@ REPLAY_RULES: Mapping[str, Rule] = {
     "per_worker_exploration": BOOLEAN,
     "target_network_update_freq": integer(0),
 }
+
+_sent: WeakKeyDictionary[Trainer, dict[str, Any]] = WeakKeyDictionary()
 
 
 def check_settings(config: Config, rules: Mapping[str, Rule]) -> None:
@@ -69,12 +72,13 @@ def set_exploration(trainer: Trainer, epsilon: float, uniform: bool | None = Non
     else:
         epsilons = [epsilon] * max(len(remote_workers), 1)
     setting = {"epsilons": epsilons, "uniform": uniform, "workers": len(remote_workers)}
-    if setting == trainer.state.get("exploration"):
+    # A restored state has a setting too, but these workers have not been sent it.
+    if setting == _sent.get(trainer) is trainer.state.get("exploration"):
         return
     _explore(min(epsilons), uniform, trainer.workers.local_worker())
     for index, level in enumerate(epsilons[: len(remote_workers)], 1):
         trainer.workers.configure(index, "exploration", partial(_explore, level, uniform))
-    trainer.state["exploration"] = setting
+    trainer.state["exploration"] = _sent[trainer] = setting
 
 
 def update_target_if_due(trainer: Trainer, steps: int) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from rl import observations, runtime
+from rl import naming, observations, runtime
 from rl.checkpoints import CheckpointError, Description, file, folders
 from rl.checkpoints.description import from_manifest
 from rl.rollout.worker import RolloutWorker
@@ -29,12 +29,13 @@ def save(trainer: Trainer, folder: folders.PathLike, replay: bool) -> Path:
     state = _driver_state(trainer)
     state["remote_workers"] = _sampling_states(trainer.workers.remote_workers())
     state["replay"] = trainer.optimizer.save_replay() if replay else None
+    env = trainer.config["env"]
     manifest = {
         "algorithm": _algorithm(type(trainer)).__name__,
         "iteration": trainer.iteration,
         "timesteps_total": trainer.optimizer.num_steps_sampled,
         "has_replay": state["replay"] is not None,
-        "config": trainer.config,
+        "config": {**trainer.config, "env": naming.absolute(env) if isinstance(env, str) else env},
         "spaces": _spaces(trainer),
         **_recipe(type(trainer)),
     }
@@ -42,9 +43,8 @@ def save(trainer: Trainer, folder: folders.PathLike, replay: bool) -> Path:
 
 
 def restore(trainer: Trainer, path: folders.PathLike) -> None:
-    path = folders.find(path)
-    manifest, state = file.read(path, "manifest", "state")
-    if problem := _mismatch(trainer, from_manifest(path, manifest)):
+    path, manifest, state = folders.read(path, "manifest", "state")
+    if problem := _mismatch(trainer, from_manifest(Path(path), manifest)):
         raise CheckpointError(f"{path} does not fit this trainer: {problem}")
     trainer.optimizer.pause()
     before = _driver_state(trainer)
@@ -111,14 +111,13 @@ def _sampling_states(workers: Sequence[Any]) -> list[Any]:
 
 def _restore_remote_workers(trainer: Trainer, states: Sequence[Any]) -> None:
     """Workers beyond those saved keep their own random streams."""
-    if not (workers := trainer.workers.remote_workers()):
+    if not trainer.workers.remote_workers():
         return
-    api, local = runtime.current(), trainer.workers.local_worker()
-    filters = {name: each.get_state() for name, each in local.filters.items()}
-    learned = api.put((local.get_weights(), filters))
-    padded = [*states, *[None] * len(workers)]
-    api.get(
-        [w.apply.remote(_resume, learned, s) for w, s in zip(workers, padded, strict=False)],
+    local, all_workers = trainer.workers.local_worker(), trainer.workers.remote_workers
+    learned = runtime.current().put((local.get_weights(), local.get_filters()))
+    by_place = dict(enumerate(states))
+    trainer.workers.supervisor.gather(
+        lambda w: [w.apply.remote(_resume, learned, by_place.get(all_workers().index(w)))]
     )
 
 
@@ -128,8 +127,7 @@ def _resume(worker: RolloutWorker, learned: tuple[Any, Any], state: Any) -> None
         worker._set_sampling_state(state)
     worker.get_metrics()
     worker.set_weights(weights)
-    for name, each in worker.filters.items():
-        each.set_state(filters[name])
+    worker.set_filters(filters)
 
 
 def _mismatch(trainer: Trainer, saved: Description) -> str | None:

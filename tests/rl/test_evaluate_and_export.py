@@ -1,0 +1,165 @@
+"""The commands that use a trained policy."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+
+import rl
+from rl import naming
+from rl.cli import main
+from tests.rl import modules, sights, toys
+
+SMALL = {"seed": 1, "num_workers": 0}
+ENV_FILE = """
+import gymnasium, numpy, pathlib
+pathlib.Path(__file__).with_suffix(".ran").touch()
+class Walk(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+    def reset(self, *, seed=None, options=None):
+        print("a talkative env")
+        self.steps = 0
+        return 0, {}
+    def step(self, action):
+        self.steps += 1
+        return 0, 2.0, self.steps == 3, False, {}
+    def render(self):
+        return numpy.full((4, 6, 3), 50 * self.steps, numpy.uint8)
+"""
+
+
+def saved(folder, cls, env, **config):
+    with cls({**SMALL, **config}, env) as trainer:
+        trainer.save(folder)
+    return str(folder)
+
+
+def test_evaluate_reports_the_trainers_own_figures_and_starts_no_actor(
+    tmp_path, capsys, monkeypatch
+):
+    with rl.ApexTrainer({"seed": 1, "num_workers": 1}, "CartPole-v1") as trainer:
+        trainer.save(tmp_path, replay=True)
+        expected = trainer.evaluate(3)
+    rl.shutdown()
+    monkeypatch.delattr(rl.runtime, "init")
+    assert main(["evaluate", str(tmp_path), "--episodes", "3", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out).items() >= expected.items()
+    assert main(["evaluate", str(tmp_path)]) == 0
+    assert "episodes_this_iter 10 " in " ".join(capsys.readouterr().out.split())
+
+
+def test_a_users_env_runs_only_on_trust_and_can_be_filmed(tmp_path, capsys, monkeypatch):
+    image = pytest.importorskip("PIL.Image")
+    source, ran, gif = tmp_path / "walk.py", tmp_path / "walk.ran", tmp_path / "walk.gif"
+    source.write_text(ENV_FILE)
+    run = saved(tmp_path / "run", rl.PPOTrainer, naming.load(f"{source}:Walk"))
+    ran.unlink()
+    monkeypatch.setattr(naming, "_files", {})
+    for command in (["evaluate", run], ["export", run, "--out", str(tmp_path / "out.pt2")]):
+        assert main(command) == 2
+        assert f"{source}:Walk; if you trust that code, pass --trust" in capsys.readouterr().err
+    assert not ran.exists()
+    assert main(["evaluate", run, "--trust-code", "--json", "--gif", str(gif)]) == 0
+    assert json.loads(capsys.readouterr().out)["episode_reward_mean"] == 6
+    with image.open(gif) as film:
+        assert (film.size, film.n_frames) == ((6, 4), 4)
+
+
+class Contrary(rl.PPOPolicy):
+    def compute_actions(self, obs_batch, state_batches=None, **options):
+        actions, *rest = super().compute_actions(obs_batch, state_batches, **options)
+        return 1 - actions, *rest
+
+
+def test_what_cannot_be_done_is_one_line_and_no_file(tmp_path, capsys):
+    pytest.importorskip("PIL")
+    run, out = saved(tmp_path / "run", rl.PPOTrainer, toys.Identity), str(tmp_path / "out")
+    own = saved(tmp_path / "own", rl.build_trainer("Own", toys.Constant), toys.Counter)
+    contrary = rl.PPOTrainer.with_updates(default_policy=Contrary)
+    odd = saved(tmp_path / "odd", contrary, "CartPole-v1")
+    for command, message in [
+        (["evaluate", str(tmp_path)], "holds no checkpoint"),
+        (["evaluate", run, "--episodes", "0"], "--episodes must be"),
+        (["evaluate", run, "--gif", out], "cannot film"),
+        (["export", run, "--out", run], "cannot write"),
+        (["export", own, "--out", out], "cannot export Constant"),
+        (["export", odd, "--out", out], "does not give its network's actions"),
+    ]:
+        assert main([*command, "--trust-code"]) == 2
+        [line] = capsys.readouterr().err.splitlines()
+        assert message in line
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["odd", "own", "run"]
+
+
+def sights_env(config):
+    actions = {
+        "discrete": spaces.Discrete(4, start=-1),
+        "box": spaces.Box(np.array([[-0.5], [1.0]]), np.array([[0.5], [4.0]]), dtype=np.float64),
+    }
+    seen = sights.SPACES[config["sees"]]
+    return sights.Sights({"observations": seen, "actions": actions[config["acts"]]})
+
+
+class Flattening(modules.Normalised):
+    def forward(self, observations):
+        return super().forward(observations.view(len(observations), -1))
+
+
+def batched(space, rows, dtype=None):
+    if isinstance(space, spaces.Dict):
+        return {key: batched(space[key], [row[key] for row in rows]) for key in space}
+    if isinstance(space, spaces.Tuple):
+        return tuple(batched(part, [row[i] for row in rows]) for i, part in enumerate(space))
+    return torch.tensor(np.array(rows), dtype=dtype)
+
+
+WITHOUT_THE_PROJECT = """
+import pathlib, sys
+sys.modules.update(rl=None, miniray=None, gymnasium=None, tests=None)
+import torch
+for path in pathlib.Path().glob("*.pt2"):
+    act = torch.export.load(path).module()
+    for observations, expected in torch.load(path.with_suffix(".cases")):
+        torch.testing.assert_close(act(observations), expected, rtol=1e-4, atol=1e-4)
+    print(path.stem)
+"""
+
+FILTERED = {"observation_filter": "MeanStdFilter"}
+CASES = {
+    "a": (rl.PPOTrainer, "dict", "discrete", FILTERED),
+    "b": (rl.A2CTrainer, "box", "box", {**FILTERED, "clip_actions": False}),
+    "c": (rl.DQNTrainer, "box", "discrete", {"model": {"custom_model": Flattening}}),
+    "d": (rl.DDPGTrainer, "tuple", "box", FILTERED),
+}
+
+
+def test_an_exported_policy_acts_alike_without_the_project(tmp_path):
+    rng = np.random.default_rng(0)
+    for name, (cls, sees, acts, config) in CASES.items():
+        config = {**SMALL, **config, "env_config": {"sees": sees, "acts": acts}}
+        with cls(config, sights_env) as trainer:
+            worker, policy = trainer.workers.local_worker(), trainer.get_policy()
+            worker.sample()
+            weights = policy.get_weights().items()
+            policy.set_weights({key: w + rng.normal(0, 0.1, w.shape) for key, w in weights})
+            trainer.save(tmp_path / name)
+            space, cases = worker.env.observation_space, []
+            for size, dtype in [(1, None), (3, torch.float64), (100, None)]:
+                rows = [space.sample() for _ in range(size)]
+                actions = np.array([trainer.compute_action(row, explore=False) for row in rows])
+                if acts == "box":
+                    actions = actions.clip(
+                        worker.env.action_space.low, worker.env.action_space.high
+                    )
+                cases.append((batched(space, rows, dtype), torch.tensor(actions)))
+            assert len(np.unique(actions)) > 1
+        torch.save(cases, tmp_path / f"{name}.cases")
+        out = tmp_path / f"{name}.pt2"
+        assert main(["export", str(tmp_path / name), "--out", str(out), "--trust-code"]) == 0
+    command = [sys.executable, "-c", WITHOUT_THE_PROJECT]
+    printed = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert sorted(printed.split()) == list(CASES)
