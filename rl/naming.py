@@ -31,13 +31,19 @@ def load(name: str) -> Any:
     source, _, attribute = name.rpartition(":")
     if not source or not attribute:
         raise ConfigError(f"{name!r} is neither 'package.module:Name' nor 'file.py:Name'")
-    module = _run_file(Path(source)) if source.endswith(".py") else _import(source)
+    module = module_of(name)
     try:
         value = _loaded[name] = _attribute(module, attribute)
     except AttributeError:
         known = [key for key, item in vars(module).items() if callable(item) and key[0] != "_"]
         raise ConfigError(f"{source} has no {attribute!r}{suggestion(attribute, known)}") from None
     return value
+
+
+def module_of(name: str) -> ModuleType:
+    """The module or file that `name` begins with, run once."""
+    source = absolute(name).rpartition(":")[0]
+    return _run_file(Path(source)) if source.endswith(".py") else _import(source)
 
 
 def name_of(value: Any) -> str | None:

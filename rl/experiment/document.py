@@ -115,6 +115,8 @@ def _read_yaml(text: str) -> Any:
     try:
         return _YamlReader(yaml.parse(text, loader), len(text.encode())).document()
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml reads ahead, and has a limit too
+            raise ConfigError(_TOO_DEEP) from error
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         has_tab = "\t" in "".join(text.split("\n")[line - 1 : line])
         hint = "; YAML is indented with spaces, not tabs" if has_tab else ""

@@ -3,13 +3,13 @@
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
-from importlib import import_module
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from rl import naming
 from rl.errors import ConfigError, unknown
 
 
@@ -38,7 +38,9 @@ EnvLike = str | Callable[..., Env]
 
 
 def as_env_creator(env: EnvLike | None) -> EnvCreator:
-    """A factory for a gymnasium id, an env class, or a function of the env config."""
+    """A factory for a gymnasium id, an env class, a function of the env config, or their name."""
+    if isinstance(env, str) and env.rpartition(":")[0]:
+        env = _load(env)
     if isinstance(env, str):
         # The spec travels, not the id: a worker has not seen the user's `gymnasium.register`.
         return partial(_make_registered, _find_spec(env))
@@ -55,13 +57,17 @@ def clip_actions(actions: np.ndarray, space: gym.Space[Any]) -> np.ndarray:
     return actions
 
 
-def _find_spec(env_id: str) -> EnvSpec:
-    module, _, name = env_id.rpartition(":")
-    if module:
-        try:
-            import_module(module)
-        except (ImportError, TypeError) as error:
-            raise ConfigError(f"cannot import the module of env {env_id!r}: {error}") from error
+def _load(name: str) -> EnvLike:
+    """What follows the colon is in the module or file, or is an id that it registers."""
+    module, last = naming.module_of(name), name.rpartition(":")[2]
+    is_name = all(part.isidentifier() for part in last.split("."))
+    if not is_name or (last in gym.registry and not hasattr(module, last)):
+        return last
+    env: EnvLike = naming.load(name)
+    return env
+
+
+def _find_spec(name: str) -> EnvSpec:
     if name not in gym.registry:
         newest_last = sorted(gym.registry, key=lambda known: gym.registry[known].version or 0)
         raise unknown("env", name, newest_last)

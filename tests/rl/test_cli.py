@@ -1,5 +1,6 @@
 import json
 import shlex
+import socket
 import sys
 
 import pytest
@@ -29,6 +30,8 @@ def results_in(folder):
         ("--iterations 9 --stop-reward -5", 0, 1),
         ("--iterations 1 --stop-reward 5", 0, 1),
         ("--iterations 2 --stop-reward 475", 1, 2),
+        ("--iterations 9 --stop-reward -9999 --env Pendulum-v1", 0, 5),  # 12 episodes, after 8
+        ("--iterations 2 --stop-reward -9999 --env Pendulum-v1", 0, 2),
     ],
 )
 def test_the_first_limit_ends_the_run(train, tmp_path, capsys, limits, status, iterations):
@@ -82,6 +85,10 @@ def test_set_takes_dotted_keys_and_typed_values(train, monkeypatch):
         ("PPO --env CartPole-v1 --stop-reward nan", "--stop-reward must be"),
         ("PPO --env CartPole-v1 --runtime rey", "did you mean 'ray'"),
         ("PPO --env CartPole-v1 --worker 2", "did you mean '--workers'"),
+        ("PPO --env absent.py:Env", "absent.py"),
+        ("PPO --env gymnasium.envs.classic_control:CartPolEnv", "did you mean 'CartPoleEnv'"),
+        ("PPO --env CartPole-v1 --checkpoint-every 0", "--checkpoint-every must be"),
+        ("PPO --env CartPole-v1 --address auto --runtime miniray", "names a Ray cluster"),
         ("PPO --env CartPole-v1 --out /dev/null/run", "cannot write"),
     ],
 )
@@ -113,3 +120,26 @@ def test_the_runtime_flag_moves_the_run(train, runtime_name, monkeypatch):
     assert train(f"PPO --env CartPole-v1 --workers 1 --iterations 1 --runtime {runtime_name}") == 0
     assert hosts == [runtime_name] * 2
     assert not sys.modules[runtime_name].is_initialized()
+
+
+def test_address_reaches_ray_unless_nothing_answers_there(train, monkeypatch, capsys):
+    def init(name, **options):
+        raise rl.ConfigError(f"{name} {options}")
+
+    monkeypatch.setattr("rl.runtime.init", init)
+    pytest.importorskip("ray")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        address = f"127.0.0.1:{server.getsockname()[1]}"
+        assert train(f"PPO --env CartPole-v1 --address {address}") == 2
+        assert f"ray {{'address': '{address}'}}" in capsys.readouterr().err
+    assert train(f"PPO --env CartPole-v1 --address {address}") == 2
+    assert "no Ray cluster answers" in capsys.readouterr().err
+
+
+def test_a_terminal_gets_the_live_display(train, monkeypatch, capsys):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("COLUMNS", "100")
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert train(f"{QUICK} --iterations 3 --stop-steps 4000") == 0
+    shown = capsys.readouterr().out
+    assert [word for word in ("1,536", "of 4,000", "█", "\x1b[?25h") if word not in shown] == []
