@@ -16,7 +16,8 @@ def reshard(
         return list(states)
     filled = [state for state in states if state["added_count"]]
     columns: dict[str, np.ndarray] = {}
-    order = priorities = np.zeros(0)
+    order: np.ndarray = np.zeros(0, np.intp)
+    priorities: np.ndarray = np.zeros(0)
     if filled:
         columns = {
             name: np.concatenate([state["columns"][name] for state in filled])

@@ -164,7 +164,7 @@ def _outline(space: gym.Space[Any]) -> str:
     parts = []
     for path, leaf in observations.leaves(space):
         kind = next((k for k in kinds if isinstance(leaf, getattr(gym.spaces, k))), "Space")
-        size = getattr(leaf, "nvec", getattr(leaf, "n", leaf.shape))
+        size: Any = getattr(leaf, "nvec", getattr(leaf, "n", leaf.shape))
         where = f"{'.'.join(path)}: " if path else ""
         parts.append(f"{where}{kind}({np.ravel(size).tolist()})")
     return ", ".join(parts)

@@ -20,7 +20,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as st_numpy
 
 import rl
-from rl import checkpoints
+from rl import checkpoints, naming
 from rl.checkpoints import file, values
 from rl.replay.buffer import ReplayBuffer
 from rl.replay.resharding import reshard
@@ -352,3 +352,34 @@ def test_the_sample_of_format_1_opens_acts_and_trains(stopping, request):
     np.testing.assert_allclose(actions, expected["actions"], rtol=1e-4)
     assert len(trainer.optimizer.replay_buffer) == 32
     assert trainer.train()["timesteps_total"] == 96
+
+
+def test_a_worker_saves_and_restores_without_a_trainer(stopping):
+    first, second = (
+        stopping(rl.RolloutWorker("CartPole-v1", rl.PPOPolicy, policy_config={"seed": seed}))
+        for seed in (1, 2)
+    )
+    first.learn_on_batch(first.sample())
+    state = first.save()
+    for worker in (first, second):
+        worker.restore(round_trip(state))
+    np.testing.assert_equal(first.sample().data, second.sample().data)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("mine.py:Mazes", "has no 'Mazes'; did you mean 'Maze'"),
+        ("absent.py:Maze", "cannot load .*absent.py: No such file"),
+        ("broken.py:Maze", "cannot load .*broken.py: .*line 1"),
+        ("absent.module:Maze", "cannot import absent.module"),
+        ("Maze", "is neither"),
+    ],
+)
+def test_a_name_that_leads_nowhere_says_why(tmp_path, monkeypatch, name, message):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("mine.py").write_text("class Maze: ...")
+    Path("broken.py").write_text("class Maze(")
+    with pytest.raises(rl.ConfigError, match=message):
+        naming.load(name)
