@@ -24,6 +24,8 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+# Text pasted from a web page has no-break spaces in its indents and after its keys.
+_LAYOUT = re.compile(r'^[ \t\xa0]*(?:"?\w+"?:[ \xa0]+)?', re.MULTILINE)
 _DIGITS = "[0-9]+(?:_[0-9]+)*"
 _INTEGER = re.compile(rf"[-+]?{_DIGITS}")
 _FLOAT = re.compile(rf"[-+]?(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?[0-9]+)?")
@@ -62,7 +64,8 @@ def _decode(data: bytes) -> str:
     text = data.decode(encoding, errors="replace").lstrip("\ufeff").rstrip("\x1a")
     if "\0" in text:
         raise ConfigError("not text in UTF-8, or in UTF-16 with a byte-order mark")
-    return re.sub("\r+\n?", "\n", text)
+    text = re.sub("\r+\n?", "\n", text)
+    return _LAYOUT.sub(lambda layout: layout[0].replace("\xa0", " "), text)
 
 
 def _checked_text(text: str, keys: _Keys) -> str:
@@ -90,6 +93,8 @@ def _read_json(text: str) -> Any:
         return _from_json(json.loads(text, object_pairs_hook=_Pairs), ())
     except json.JSONDecodeError as error:
         cause = f"not JSON at column {error.colno}: {error.msg}"
+        if text[error.pos : error.pos + 1] in tuple("/#}],"):
+            cause += "; JSON has no comments and no trailing commas"
         raise _syntax_error(text, error.lineno, cause) from error
     except RecursionError:
         raise ConfigError(_TOO_DEEP) from None

@@ -51,7 +51,16 @@ class Loop:
             progress = stack.enter_context(closing(open_progress(limits)))
             signals = stack.enter_context(StopSignals(progress.stopping, progress.abandon))
             while not signals.received:
-                result = self._record(self._train(results, progress), results, events)
+                try:
+                    result = self._train(results, progress)
+                except Exception as error:
+                    if not signals.received:
+                        raise
+                    # A signal to the whole process group may have ended the workers too.
+                    cause = str(error).strip().partition("\n")[0] or type(error).__name__
+                    print(f"rl: the last iteration failed: {cause}", file=sys.stderr)
+                    return signals.received
+                result = self._record(result, results, events)
                 progress.show(result)
                 if ends_run(limits, result):
                     break

@@ -135,8 +135,7 @@ def _section(
             raise unknown(f"{name} key", written, [*rules, *synonyms])
         if key in section:
             raise ConfigError(f"{name}.{written}: duplicate of another name for {key}")
-        if value is not None:
-            section[key] = rules[key].apply(f"{name}.{written}", value)
+        section[key] = rules[key].apply(f"{name}.{written}", value)
     return section
 
 

@@ -17,6 +17,7 @@ SAVED_AS = {
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
     "no last newline": lambda text: text.rstrip().encode(),
     "trailing blanks": lambda text: text.replace("\n", " \t\n\n").encode(),
+    "no-break spaces": lambda text: text.replace(" ", "\xa0").encode(),
     "lower case": lambda text: text.replace("PPO", "ppo").replace("APEX_", "Ape-X-").encode(),
     "exponents": lambda text: text.replace("0.001", "1e-3").replace("500000", "5e5").encode(),
 }
@@ -75,6 +76,8 @@ REFUSED = [
     ("a.yaml", HEAD + "config:\n\tlr: 1", "not tabs"),
     ("a.json", '{\n"stop": {"steps": 10_000}}', 'line 2, \'"stop": {"steps": 10_000'),
     ("a.yaml", HEAD + "---\n" + HEAD, "several documents"),
+    ("a.json", '{"env": "CartPole-v1",}', "no trailing commas"),
+    ("a.yaml", HEAD + "stop:\n  steps:", "stop.steps must be an integer of at least 1, not None"),
     ("a.yaml", "", "found nothing"),
     ("a.yaml", HEAD + "config: {env_config: {town: Orléans}}", "town: 'Orl\ufffdans' is not UTF-8"),
     ("a.yaml", HEAD + "lr: 1", "unknown key 'lr'"),

@@ -198,6 +198,19 @@ def test_a_signal_inside_an_iteration_or_a_save_lets_it_finish(train, monkeypatc
     assert signal.getsignal(number) is handler
 
 
+def test_a_signal_that_ends_the_workers_too_still_saves(train, monkeypatch):
+    def step(optimizer):
+        if optimizer.num_steps_sampled:
+            signal.raise_signal(signal.SIGTERM)
+            raise RuntimeError("a worker died")
+        return original(optimizer)
+
+    original = resolve_name("rl.MinibatchSGDOptimizer.step")
+    monkeypatch.setattr("rl.MinibatchSGDOptimizer.step", step)
+    assert train(f"{CARTPOLE} --out run") == 143
+    assert (iterations(), saved()) == ([1], [1])
+
+
 @pytest.mark.slow_on_ray
 def test_a_running_folder_is_refused_and_sigterm_saves(train, start, capsys, runtime_name):
     process = start(
