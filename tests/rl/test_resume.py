@@ -262,7 +262,7 @@ def traced(*args):
 setattr(owner, name, traced)
 """
 # Where counting begins, and about how many lines of rl that takes.
-PLACES = [("folders, 'add'", 60), ("Loop, '_record'", 900), ("Loop, '_train'", 9000)]
+PLACES = [("folders, 'add'", 90), ("Loop, '_record'", 900), ("Loop, '_train'", 9000)]
 
 
 @pytest.mark.parametrize(
