@@ -16,13 +16,14 @@ def interleaved(contenders: Sequence[str], rounds: int) -> Iterator[tuple[int, s
 
 @dataclass(frozen=True)
 class Row:
-    """One thing that is measured. `target` is the ratio to reach against the main peer."""
+    """One thing that is measured. `target` is the ratio to reach against `peer`, or the main one."""
 
     name: str
     title: str
     unit: str
     target: float | None = None
     lower_is_better: bool = False
+    peer: str | None = None
 
 
 def summarise(row: Row, samples: dict[str, list[float]], subject: str) -> dict[str, Any]:
@@ -34,18 +35,18 @@ def summarise(row: Row, samples: dict[str, list[float]], subject: str) -> dict[s
         ratios = {
             name: theirs / ours if row.lower_is_better else ours / theirs
             for name, theirs in medians.items()
-            if name != subject
+            if name != subject and ours and theirs
         }
     results = {
         name: {
             "median": medians[name],
-            "spread": (max(values) - min(values)) / 2 / medians[name],
+            "spread": (max(values) - min(values)) / 2 / (medians[name] or 1),
             "samples": values,
         }
         for name, values in samples.items()
     }
     about = {"name": row.name, "title": row.title, "unit": row.unit, "target": row.target}
-    return {**about, "results": results, "ratios": ratios}
+    return {**about, "peer": row.peer, "results": results, "ratios": ratios}
 
 
 def table(summaries: Sequence[dict[str, Any]], contenders: Sequence[str], main_peer: str) -> str:
@@ -56,8 +57,12 @@ def table(summaries: Sequence[dict[str, Any]], contenders: Sequence[str], main_p
         ratios = [s["ratios"].get(name) for s in summaries]
         if any(ratios):
             columns.append(["ratio", *(f"{_figure(r)}x" if r else "" for r in ratios)])
-            if name == main_peer:
-                columns.append(["target", *map(_target_cell, summaries, ratios)])
+            targets = [
+                _target_cell(summary, ratio) if name == (summary["peer"] or main_peer) else ""
+                for summary, ratio in zip(summaries, ratios, strict=True)
+            ]
+            if any(targets):
+                columns.append(["target", *targets])
     padded = []
     for index, (heading, *cells) in enumerate(columns):
         width = max(map(len, (heading, *cells)))

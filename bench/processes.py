@@ -26,12 +26,14 @@ def pss_bytes(processes: list[psutil.Process]) -> int:
 def wait_until_quiet(pid: int, at_most_s: float = 5) -> None:
     """Let background work end, such as the start of spare workers, so that it skews no figure."""
     deadline = time.monotonic() + at_most_s
-    while time.monotonic() < deadline:
-        before = _cpu_seconds(pid)
-        time.sleep(_QUIET_WINDOW_S)
-        used = sum(now - before.get(each, 0) for each, now in _cpu_seconds(pid).items())
-        if used < _QUIET_CORES * _QUIET_WINDOW_S:
-            return
+    while time.monotonic() < deadline and cores_used(pid, _QUIET_WINDOW_S) >= _QUIET_CORES:
+        pass
+
+
+def cores_used(pid: int, seconds: float) -> float:
+    before = _cpu_seconds(pid)
+    time.sleep(seconds)
+    return sum(now - before.get(each, 0) for each, now in _cpu_seconds(pid).items()) / seconds
 
 
 def _cpu_seconds(pid: int) -> dict[int, float]:

@@ -45,6 +45,10 @@ def main(argv: Sequence[str]) -> int:
         print(table(summaries, measured, main_peer="ray"))
         print("\nMedian ± half the range. A ratio is how many times better miniray is.")
         print(", ".join(f"{key} {value}" for key, value in setup.items()))
+    if args.plot:
+        from bench.overhead import plot
+
+        plot.save(summaries, args.plot)
     return 0
 
 
@@ -76,6 +80,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="A,B",
         help=f"any of {','.join(CONTENDERS)} (default: all that are installed)",
     )
+    parser.add_argument("--plot", metavar="FILE", help="draw the ratios against Ray")
     parser.add_argument("--rounds", type=int, default=3, help="samples per figure (default: 3)")
     parser.add_argument(
         "--seconds", type=float, default=0.6, help="timed length of a sample (default: 0.6)"
@@ -102,6 +107,8 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         args.runtimes = known("runtime", args.runtimes.split(","), CONTENDERS)
     if "ray" in args.runtimes and not has_ray:
         parser.error("Ray is not installed: pip install -e '.[ray]'")
+    if args.plot and importlib.util.find_spec("matplotlib") is None:
+        parser.error("--plot needs matplotlib: pip install -e '.[plot]'")
     if args.rounds < 1:
         parser.error(f"--rounds must be at least 1, not {args.rounds}")
     if not 0 < args.seconds < math.inf:

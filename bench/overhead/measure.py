@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from bench.fresh import MeasurementError, fresh_process
 from bench.overhead.rates import CONTENDERS
-from bench.overhead.rows import COLD_START, MEMORY
-from bench.processes import family, pss_bytes, wait_until_quiet
+from bench.overhead.rows import COLD_START, FOOTPRINT, IDLE_CPU, MEMORY
+from bench.processes import cores_used, family, pss_bytes, wait_until_quiet
 
+FIRST_REPLIERS = ("miniray", "ray", "pipe", "pool")
+_IDLE_SAMPLES = 3  # CPU time is counted in ticks of 10 ms, so this row needs longer
 _START_TIMEOUT_S = 60
 _ROW_TIMEOUT_S = 30
 
@@ -16,8 +18,8 @@ def measure(contender: str, rows: Sequence[str], seconds: float) -> dict[str, fl
     figures = {}
     if rate_rows := [row for row in rows if row in CONTENDERS[contender].rows]:
         figures.update(_rates(contender, rate_rows, seconds))
-    if COLD_START.name in rows or MEMORY.name in rows:
-        figures.update(_footprint(contender, with_memory=MEMORY.name in rows))
+    if contender in FIRST_REPLIERS and any(row.name in rows for row in FOOTPRINT):
+        figures.update(_footprint(contender, rows, seconds))
     return {row: figures[row] for row in rows if row in figures}
 
 
@@ -28,11 +30,11 @@ def _rates(contender: str, rows: Sequence[str], seconds: float) -> dict[str, flo
         return answer.result
 
 
-def _footprint(contender: str, with_memory: bool) -> dict[str, float]:
+def _footprint(contender: str, rows: Sequence[str], seconds: float) -> dict[str, float]:
     command = ("bench.overhead.first_reply", contender)
     with fresh_process(*command, timeout_s=_START_TIMEOUT_S) as answer:
         figures = {COLD_START.name: 1000 * answer.result["seconds"]}
-        if with_memory:
+        if MEMORY.name in rows:
             wait_until_quiet(answer.pid)
             processes = family(answer.pid)
             if answer.result["worker_pid"] not in {process.pid for process in processes}:
@@ -41,4 +43,7 @@ def _footprint(contender: str, with_memory: bool) -> dict[str, float]:
                     "so its memory would go uncounted"
                 )
             figures[MEMORY.name] = pss_bytes(processes) / 10**6
+        if IDLE_CPU.name in rows:
+            wait_until_quiet(answer.pid)
+            figures[IDLE_CPU.name] = 100 * cores_used(answer.pid, _IDLE_SAMPLES * seconds)
         return figures

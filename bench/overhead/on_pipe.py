@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from typing import Any
 
-from bench.overhead.workload import BATCH, Workload, array_of, small_arrays
+from bench.overhead.workload import BATCH, Workload, array_of, latency_rows, small_arrays
 
 _WINDOW = 100  # a whole batch in flight would fill both directions, and deadlock
 _METHODS: dict[str, Callable[..., object]] = {
@@ -76,6 +76,7 @@ def actor_churn(_: Connection) -> Workload:
 
 WORKLOADS: tuple[Callable[[Any], Workload], ...] = (
     actor_sync,
+    *latency_rows(actor_sync),
     actor_batch,
     echo_arrays,
     arg_1mb,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from bench.overhead import NUM_CPUS
-from bench.overhead.workload import BATCH, Workload, array_of, small_arrays
+from bench.overhead.workload import BATCH, Workload, array_of, latency_rows, pool_rows, small_arrays
 
 _STORE_BYTES = 10**9
 
@@ -142,8 +142,13 @@ def actor_churn(ray: Any) -> Workload:
     return Workload(live_once)
 
 
+def _pool(ray: Any) -> Any:
+    return importlib.import_module(f"{ray.__name__}.util.multiprocessing").Pool(NUM_CPUS)
+
+
 WORKLOADS: tuple[Callable[[Any], Workload], ...] = (
     actor_sync,
+    *latency_rows(actor_sync),
     actor_batch,
     actor_to_actor,
     async_actor_sync,
@@ -157,4 +162,5 @@ WORKLOADS: tuple[Callable[[Any], Workload], ...] = (
     arg_1mb,
     put_80mb,
     actor_churn,
+    *pool_rows(_pool),
 )

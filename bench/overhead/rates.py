@@ -1,7 +1,10 @@
 """Time rate rows on one contender: `python -m bench.overhead.rates CONTENDER SECONDS ROW...`."""
 
 import gc
+import itertools
+import multiprocessing
 import os
+import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -10,8 +13,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from bench.child import report
-from bench.overhead import on_pipe, on_pool, on_ray_api
-from bench.overhead.workload import Workload
+from bench.overhead import NUM_CPUS, on_pipe, on_pool, on_ray_api, on_socket
+from bench.overhead.workload import Workload, pool_rows
 from bench.processes import wait_until_quiet
 
 _LEAST_STEPS = 2
@@ -33,6 +36,8 @@ CONTENDERS = {
     "ray": Contender(partial(on_ray_api.session, "ray"), on_ray_api.WORKLOADS),
     "pipe": Contender(on_pipe.session, on_pipe.WORKLOADS),
     "pool": Contender(on_pool.session, on_pool.WORKLOADS),
+    "mp_pool": Contender(partial(multiprocessing.Pool, NUM_CPUS), pool_rows(lambda pool: pool)),
+    "socket": Contender(on_socket.session, on_socket.WORKLOADS),
 }
 
 
@@ -46,10 +51,22 @@ def _steps_per_second(step: Callable[[], object], seconds: float) -> float:
     return steps / (now - start)
 
 
+def _microseconds(step: Callable[[], object], seconds: float, percentile: int) -> float:
+    clock = time.perf_counter
+    stamps = [clock()]
+    while stamps[-1] - stamps[0] < seconds or len(stamps) <= _LEAST_STEPS:
+        step()
+        stamps.append(clock())
+    times = [end - start for start, end in itertools.pairwise(stamps)]
+    return 1e6 * statistics.quantiles(times, n=100, method="inclusive")[percentile - 1]
+
+
 def _rate(workload: Workload, seconds: float) -> float:
     workload.step()  # starts the workers
     wait_until_quiet(os.getpid())
     _steps_per_second(workload.step, seconds / 3)  # warms up
+    if workload.percentile:
+        return _microseconds(workload.step, seconds, workload.percentile)
     return workload.amount * _steps_per_second(workload.step, seconds)
 
 

@@ -6,6 +6,8 @@ from bench.compare import Row
 
 RATES = (
     Row("actor_sync", "An actor call, then get", "calls/s", target=20),
+    Row("latency_p50", "The same call: its median time", "µs", lower_is_better=True),
+    Row("latency_p99", "The same call: its 99th percentile", "µs", lower_is_better=True),
     Row("actor_batch", "1,000 actor calls, then get", "calls/s", target=30),
     Row("actor_to_actor", "1,000 actor calls from another actor, then get", "calls/s", target=30),
     Row("async_actor_sync", "An async-actor call, then get", "calls/s"),
@@ -19,9 +21,13 @@ RATES = (
     Row("arg_1mb", "A 1 MB array as argument", "calls/s", target=5),
     Row("put_80mb", "put of an 80 MB array", "GB/s", target=1),
     Row("actor_churn", "Start an actor, call it, kill it", "actors/s", target=30),
+    Row("pool_apply", "multiprocessing.Pool.apply", "calls/s", target=1, peer="mp_pool"),
+    Row("pool_map", "multiprocessing.Pool.map of 1,000 items", "items/s", target=1, peer="mp_pool"),
 )
 COLD_START = Row("cold_start", "Import to first actor reply", "ms", target=12, lower_is_better=True)
 MEMORY = Row("memory", "PSS of all processes, one actor", "MB", target=6, lower_is_better=True)
+IDLE_CPU = Row("idle_cpu", "CPU used with one idle actor", "% of a core", lower_is_better=True)
+FOOTPRINT = (COLD_START, MEMORY, IDLE_CPU)
 
 _HAS_PSS = sys.platform == "linux"
-ROWS = {row.name: row for row in (*RATES, COLD_START, MEMORY) if _HAS_PSS or row is not MEMORY}
+ROWS = {row.name: row for row in (*RATES, *FOOTPRINT) if _HAS_PSS or row is not MEMORY}

@@ -11,6 +11,7 @@ class Workload(NamedTuple):
 
     step: Callable[[], object]
     amount: float = 1
+    percentile: int | None = None  # the figure is then this percentile of a step's time, in µs
 
 
 def array_of(size_in_bytes: int) -> Any:
@@ -28,3 +29,27 @@ def small_arrays() -> dict[str, Any]:
         "actions": np.ones(32, np.int64),
         "rewards": np.ones(32, np.float32),
     }
+
+
+def latency_rows(round_trip: Callable[[Any], Workload]) -> list[Callable[[Any], Workload]]:
+    def latency_p50(runtime: Any) -> Workload:
+        return round_trip(runtime)._replace(percentile=50)
+
+    def latency_p99(runtime: Any) -> Workload:
+        return round_trip(runtime)._replace(percentile=99)
+
+    return [latency_p50, latency_p99]
+
+
+def pool_rows(make_pool: Callable[[Any], Any]) -> list[Callable[[Any], Workload]]:
+    """For anything with the interface of `multiprocessing.Pool`."""
+
+    def pool_apply(runtime: Any) -> Workload:
+        pool = make_pool(runtime)
+        return Workload(lambda: pool.apply(abs, (-1,)))
+
+    def pool_map(runtime: Any) -> Workload:
+        pool, items = make_pool(runtime), list(range(BATCH))
+        return Workload(lambda: pool.map(abs, items), BATCH)
+
+    return [pool_apply, pool_map]

@@ -38,9 +38,11 @@ class Poller:
             self._skips_left -= 1
         else:
             give_up = time.perf_counter() + _SPIN_SECONDS
-            while not (events := poll(0)) and time.perf_counter() < give_up:
+            while not (events := poll(0)):
                 os.sched_yield()
-            if events:
+                if time.perf_counter() > give_up:  # perhaps because the yield gave the core away
+                    break
+            else:
                 self._pause >>= 1
                 return events
             self._skips_left = self._pause

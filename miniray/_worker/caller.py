@@ -15,6 +15,9 @@ from miniray._wire.calls import TICKET_BYTES, Routine
 from miniray._wire.framing import Frame
 from miniray._wire.payloads import Payload
 
+# The default holds about 280 small replies, fewer than pile up while a caller is still submitting.
+_REPLY_BUFFER_BYTES = 1 << 20
+
 
 class Binding:
     """A routine, and from its first call on, the function that it names."""
@@ -35,6 +38,8 @@ class Caller:
         self.fd = fds[0]
         self._sock = socket.socket(fileno=self.fd)
         self._sock.setblocking(True)
+        with contextlib.suppress(OSError):
+            self._sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _REPLY_BUFFER_BYTES)
         self._tickets = fds[1] if len(fds) > 1 else None
         self._drawn = 0
         self._code: dict[bytes, Payload] = {}

@@ -21,6 +21,10 @@ from miniray._worker.caller import Binding, Caller
 from miniray.exceptions import AsyncioActorExit, RayError, TaskCancelledError
 
 _NONE = pickle.dumps(None)
+# These results need none of cloudpickle's rules, nor the arena.
+_SCALARS = frozenset({type(None), bool, float, int})
+_TEXTS = frozenset({bytes, str})
+_SHORT_TEXT = 4096
 _NO_KEYWORDS: dict[str, Any] = {}
 _CONSUMER_CHECK_SECONDS = 0.25
 
@@ -48,10 +52,7 @@ class Executor:
                     self._check_cancelled(call)
                 value = function(*args, **kwargs)
                 del args, kwargs
-                if value is None and binding.plain:
-                    reply = pack_plain((RESULT, call, _NONE, 0))
-                else:
-                    reply = self._reply_for(caller, binding, call, value)
+                reply = self._reply_for(caller, binding, call, value)
             finally:
                 self.interruptible = 0
         except SystemExit:
@@ -112,6 +113,10 @@ class Executor:
         return function
 
     def _reply_for(self, caller: Caller, binding: Binding, call: int, value: Any) -> bytes:
+        if binding.plain:
+            kind = type(value)
+            if kind in _SCALARS or (kind in _TEXTS and len(value) < _SHORT_TEXT):
+                return pack_plain((RESULT, call, pickle.dumps(value, 5), 0))
         client = self._client
         if binding.routine.returns == calls.STREAMING:
             if value is not None:

@@ -4,8 +4,10 @@ import json
 
 import pytest
 
+from bench.compare import summarise
 from bench.fresh import MeasurementError, fresh_process
 from bench.overhead.cli import main
+from bench.overhead.measure import FIRST_REPLIERS
 from bench.overhead.rates import CONTENDERS
 from bench.overhead.rows import RATES, ROWS
 
@@ -21,14 +23,15 @@ def rows_of(capsys, *argv):
 def test_every_row_runs(runtime_name, capsys):
     rows = rows_of(capsys, "--runtimes", runtime_name)
     assert list(rows) == list(ROWS)
+    assert rows.pop("idle_cpu")["results"][runtime_name]["median"] >= 0
     assert all(row["results"][runtime_name]["median"] > 0 for row in rows.values())
 
 
-@pytest.mark.parametrize("peer", ["pipe", "pool"])
+@pytest.mark.parametrize("peer", ["pipe", "pool", "mp_pool", "socket"])
 def test_a_standard_library_peer_runs_the_rows_that_have_a_meaning_for_it(peer, capsys):
     rows = rows_of(capsys, "--runtimes", peer)
     measured = {name for name, row in rows.items() if row["results"]}
-    footprint = set(ROWS) - {row.name for row in RATES}
+    footprint = set(ROWS) - {row.name for row in RATES} if peer in FIRST_REPLIERS else set()
     assert measured == set(CONTENDERS[peer].rows) | footprint
 
 
@@ -53,6 +56,13 @@ def test_bad_arguments_are_named(argv, message, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(argv)
     assert message in capsys.readouterr().err
+
+
+def test_the_plot_is_drawn(tmp_path):
+    plot = pytest.importorskip("bench.overhead.plot", exc_type=ImportError)
+    summary = summarise(ROWS["actor_sync"], {"miniray": [30.0], "ray": [1.0]}, "miniray")
+    plot.save([summary], tmp_path / "ratios.svg")
+    assert "30x" in (tmp_path / "ratios.svg").read_text()
 
 
 def test_a_crashed_measurement_shows_its_output():
