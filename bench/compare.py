@@ -16,7 +16,7 @@ def interleaved(contenders: Sequence[str], rounds: int) -> Iterator[tuple[int, s
 
 @dataclass(frozen=True)
 class Row:
-    """One thing that is measured. `target` is the ratio to reach against `peer`, or the main one."""
+    """One thing that is measured. `target` is a ratio to `peer`, or to the main peer."""
 
     name: str
     title: str
