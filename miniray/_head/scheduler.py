@@ -67,6 +67,8 @@ class Scheduler:
         self._has_dependants = has_dependants
         self._idle: list[Worker] = []
         self._long_idle: set[Worker] = set()
+        self._spares: dict[tuple[Environment, str], Worker] = {}
+        self._last_ended: tuple[Environment, str] | None = None
         self._spent: list[Worker] = []
         self._most_idle = max(1, int(resources.get("CPU", 0)))
         self._ids = itertools.count(1)
@@ -102,17 +104,38 @@ class Scheduler:
     def _assign(self, request: Request, claim: Claim) -> None:
         threads = max(1, dict(claim.demand).get("CPU", 0) // RESOURCE_UNIT)
         environment = Environment(request.shape.runtime_env, threads, tuple(sorted(claim.devices)))
-        reusable = [] if request.is_for_actor else reversed(self._idle)
-        worker = next((each for each in reusable if each.environment == environment), None)
-        if worker is None:
-            id_ = next(self._ids)
-            client = self._effects.start_worker(id_, environment, request.label)
-            worker = self.workers[id_] = Worker(id_, client, environment)
+        if request.is_for_actor:
+            worker = self._unused_worker(environment, request.label)
         else:
+            reusable = (each for each in reversed(self._idle) if each.environment == environment)
+            worker = next(reusable, None) or self._start(environment, request.label)
             self._leave_idle(worker)
         worker.request, worker.claim = request, claim
         if worker.ready:
             request.on_ready(worker)
+
+    def _start(self, environment: Environment, label: str) -> Worker:
+        id_ = next(self._ids)
+        client = self._effects.start_worker(id_, environment, label)
+        worker = self.workers[id_] = Worker(id_, client, environment)
+        return worker
+
+    def _unused_worker(self, environment: Environment, label: str) -> Worker:
+        """While actors of one class end and start in turn, the next one's worker starts early."""
+        kind = environment, label
+        spare = self._spares.pop(kind, None)
+        worker = spare if spare and not spare.leaving else self._start(*kind)
+        if kind == self._last_ended:
+            self._last_ended = None
+            spare = self._spares[kind] = self._start(*kind)
+            self._effects.call_later(_SURPLUS_IDLE_SECONDS, lambda: self._drop_spare(kind, spare))
+        return worker
+
+    def _drop_spare(self, kind: tuple[Environment, str], spare: Worker | None) -> None:
+        if spare and self._spares.get(kind) is spare:
+            del self._spares[kind]
+            if not spare.leaving:
+                self.kill(spare)
 
     def mark_ready(self, worker: Worker) -> None:
         worker.ready = True
@@ -158,6 +181,8 @@ class Scheduler:
         self._effects.call_later(_EXIT_GRACE_SECONDS, enforce)
 
     def remove(self, worker: Worker) -> None:
+        if worker.request and worker.request.is_for_actor:
+            self._last_ended = worker.environment, worker.request.label
         worker.leaving = True
         self.vacate(worker)
         self._leave_idle(worker)
