@@ -2,7 +2,7 @@ import sys
 from importlib import import_module
 
 # Each has a `cli` module. With none of them named, the overhead is measured.
-_SUITES = ("learning", "replay")
+_SUITES = ("learning", "replay", "scale", "soak", "training")
 
 if __name__ == "__main__":
     argv = sys.argv[1:]

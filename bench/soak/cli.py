@@ -1,0 +1,180 @@
+"""`python -m bench soak`: storms of kills alternate with calms, in which no error is excused."""
+
+import argparse
+import contextlib
+import faulthandler
+import gc
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import psutil
+
+import miniray as ray
+from bench.soak import programs, vitals
+from bench.soak.chaos import Interrupter, Killer
+from bench.soak.work import Claim, Work
+from miniray.exceptions import RaySystemError
+
+_HANG_SECONDS = 60
+_SETTLE_SECONDS = 10
+_OPERATIONS_AT_ONCE = 24
+_LONGEST_CYCLE_SECONDS = 10
+_FEWEST_CYCLES = 2
+_STORM_SHARE = 0.7
+
+
+def _expect_progress() -> None:
+    """Unless this is called again in time, print every thread's stack and exit with status 1."""
+    faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True, file=sys.__stderr__ or 2)
+
+
+def _start() -> dict[str, psutil.Process]:
+    others = psutil.Process().children()
+    ray.init(num_cpus=2)
+    [head] = [child for child in psutil.Process().children() if child not in others]
+    [template] = head.children()
+    return {"head": head, "template": template}
+
+
+class _Soak:
+    def __init__(self, seed: int, folder: Path, processes: dict[str, psutil.Process]) -> None:
+        self._head = processes["head"]
+        self._work = Work(seed, folder)
+        self._elders = self._work.elders()
+        self._work.was_killed = lambda pid: pid in self.killer.victims
+        self.killer = Killer(seed, processes["template"], self._elders)
+        self.interrupter = Interrupter(seed)
+        self.operations = self.excused = self.wrong = 0
+        self.failures: list[str] = []
+        self.samples: list[vitals.Sample] = []
+
+    def run(self, seconds: float) -> None:
+        began = time.monotonic()
+        cycle = min(_LONGEST_CYCLE_SECONDS, seconds / _FEWEST_CYCLES)
+        while (left := began + seconds - time.monotonic()) > 0:
+            with self.interrupter.installed():
+                with self.killer.storm():
+                    self._work_for(min(cycle, left) * _STORM_SHARE, stormy=True)
+                self._settle()
+                self._work_for(min(cycle, left) * (1 - _STORM_SHARE), stormy=False)
+            self._settle()
+            self._take_sample(time.monotonic() - began)
+
+    def _work_for(self, seconds: float, stormy: bool) -> None:
+        deadline, work = time.monotonic() + seconds, self._work
+        while time.monotonic() < deadline:
+            _expect_progress()
+            claims = [
+                (each, self.interrupter.persist(each) if work.is_interruptible(each) else each())
+                for each in work.choose(_OPERATIONS_AT_ONCE)
+            ]
+            for operation, claim in claims:
+                self._check(operation.__name__, claim, stormy)
+
+    def _check(self, name: str, claim: Claim, stormy: bool) -> None:
+        self.operations += 1
+        try:
+            seen = self.interrupter.persist(claim.observe)
+        except Exception as error:
+            if stormy and isinstance(error, claim.if_killed):
+                self.excused += 1
+                return
+            seen = f"{type(error).__name__}: {error}"
+        if seen != claim.expected:
+            self.wrong += 1
+            self._fail(f"{name} gave {seen}, and not {claim.expected}")
+
+    def _settle(self) -> None:
+        """With no work out, every CPU and every byte of the object store must come back."""
+        _expect_progress()
+        self._await(lambda: not any(map(psutil.pid_exists, self.killer.victims)))
+        self._work.await_actors()
+        gc.collect()
+        if not self._await(lambda: ray.available_resources() == ray.cluster_resources()):
+            self._fail(f"only {ray.available_resources()} is free, of {ray.cluster_resources()}")
+
+    @staticmethod
+    def _await(condition: Callable[[], bool]) -> bool:
+        deadline = time.monotonic() + _SETTLE_SECONDS
+        while not (met := condition()) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return met
+
+    def _fail(self, text: str) -> None:
+        self.failures.append(text)
+        print(f"FAILED: {text}", flush=True)
+
+    def _take_sample(self, seconds: float) -> None:
+        self.samples.append(vitals.sample(self._head, self._elders))
+        row = {"seconds": seconds, "operations": self.operations, **self.samples[-1]}
+        if len(self.samples) == 1:
+            print(*row, sep="  ")
+        cells = [f"{value:{len(name)}.{int('MB' in name)}f}" for name, value in row.items()]
+        print(*cells, sep="  ", flush=True)
+
+
+def _death_gives_errors(victim: psutil.Process) -> bool:
+    """Both to a call that was out and to a later one, and it leaves no process behind."""
+    _expect_progress()
+    pending = programs.never_end.remote(False)
+    ray.wait([pending], timeout=0.1)
+    family = psutil.Process().children(recursive=True)
+    victim.kill()
+    errors = 0
+    for step in (lambda: ray.get(pending)), (lambda: ray.get(programs.add.remote(1))):
+        try:
+            step()
+        except RaySystemError:
+            errors += 1
+    ray.shutdown()
+    while any(map(_is_alive, family)):
+        time.sleep(0.02)
+    return errors == 2
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def _report(soak: _Soak) -> bool:
+    print(
+        f"\n{soak.operations:,} operations under {soak.killer.count:,} kills and"
+        f" {soak.interrupter.count:,} Ctrl-Cs: {soak.wrong} wrong answers, and"
+        f" {soak.excused:,} errors that a kill allows."
+    )
+    trends = vitals.trends(soak.samples)
+    for name, (early, late, flat) in trends.items():
+        print(f"{name}: {early:.1f} early, {late:.1f} late: {'flat' if flat else 'GROWING'}")
+    if not trends:
+        print("The run was too short to tell whether memory, descriptors and processes are flat.")
+    return not soak.failures and all(flat for *_, flat in trends.values())
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="python -m bench soak", description=__doc__)
+    parser.add_argument("--minutes", type=float, default=2.0)
+    parser.add_argument("--seed", type=int, default=0, help="fixes the work, but not its timing")
+    options = parser.parse_args(argv)
+    if not options.minutes > 0:
+        parser.error("--minutes must be above 0")
+    os.environ["RAY_IGNORE_UNHANDLED_ERRORS"] = "1"  # Ctrl-C abandons calls that were to fail
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as undo:
+        undo.callback(faulthandler.cancel_dump_traceback_later)
+        undo.callback(ray.shutdown)
+        _expect_progress()
+        processes = _start()
+        soak = _Soak(options.seed, Path(folder), processes)
+        soak.run(options.minutes * 60)
+        passed = _report(soak)
+        for name in "head", "template":
+            errors = _death_gives_errors((processes if ray.is_initialized() else _start())[name])
+            print(f"Killing the {name} gave {'errors' if errors else 'NO ERROR'}.")
+            passed = passed and errors
+    print("Passed." if passed else "FAILED.")
+    return int(not passed)
