@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from numbers import Real
-from pkgutil import resolve_name
 from typing import Any
 
 from rl import naming
@@ -81,8 +80,8 @@ def _is_model(value: Any) -> bool:
 
 def _load_model(value: Any) -> Any:
     try:
-        return resolve_name(value) if isinstance(value, str) else value
-    except (AttributeError, ImportError, ValueError) as error:
+        return naming.load(value) if isinstance(value, str) else value
+    except ValueError as error:
         raise ConfigError(f"cannot import model.custom_model {value!r}: {error}") from error
 
 
@@ -214,7 +213,8 @@ _COMMON_RULES = {
     "timesteps_per_iteration": integer(0),
 }
 
-_FREE_FORM = {"custom_options", "env_config", "optimizer"}
+# Sections that may gain keys which their defaults lack. Their readers check them.
+_FREE_FORM = {"env_config", "evaluation_config", "model.custom_options", "optimizer"}
 
 
 def with_common_config(extra: Mapping[str, Any]) -> Config:
@@ -270,9 +270,9 @@ def _copy_containers(value: Any) -> Any:
 def _dotted_keys(config: Mapping[str, Any], prefix: str = "") -> list[str]:
     keys = []
     for key, value in config.items():
-        keys.append(f"{prefix}{key}")
-        if isinstance(value, Mapping) and key not in _FREE_FORM:
-            keys += _dotted_keys(value, f"{prefix}{key}.")
+        keys.append(name := f"{prefix}{key}")
+        if isinstance(value, Mapping) and name not in _FREE_FORM:
+            keys += _dotted_keys(value, f"{name}.")
     return keys
 
 

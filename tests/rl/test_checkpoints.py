@@ -383,3 +383,14 @@ def test_a_name_that_leads_nowhere_says_why(tmp_path, monkeypatch, name, message
     Path("broken.py").write_text("class Maze(")
     with pytest.raises(rl.ConfigError, match=message):
         naming.load(name)
+
+
+def test_overrides_may_add_to_the_free_form_sections_of_a_saved_config(ppo, tmp_path):
+    saved = {"evaluation_config": {"horizon": 5}, "model": {"custom_options": {"width": 1}}}
+    path = ppo(**saved).save(tmp_path)
+    more = {"evaluation_config": {"seed": 3}, "model": {"custom_options": {"depth": 2}}}
+    with rl.load_trainer(path, config_overrides=more) as trainer:
+        assert trainer.config["evaluation_config"] == {"horizon": 5, "seed": 3}
+        assert trainer.config["model"]["custom_options"] == {"width": 1, "depth": 2}
+    with pytest.raises(rl.ConfigError, match="in evaluation_config: unknown config key 'sede'"):
+        rl.load_trainer(path, config_overrides={"evaluation_config": {"sede": 3}})

@@ -8,7 +8,7 @@ import torch
 from gymnasium import spaces
 
 import rl
-from rl import observations
+from rl import checkpoints, observations
 from rl.policy.features import Features
 from tests.rl.modules import Normalised
 from tests.rl.sights import IMAGE, SPACES, Sights
@@ -182,3 +182,18 @@ def test_a_seed_repeats_a_module_with_dropout_named_by_a_string():
 def test_a_model_that_cannot_work_is_refused(model, message):
     with pytest.raises(rl.ConfigError, match=message):
         ppo(SPACES["box"], **model)
+
+
+def test_a_module_can_be_named_by_its_file(tmp_path):
+    source = """
+import torch
+
+class Net(torch.nn.Linear):
+    def __init__(self, space, config):
+        super().__init__(3, 7)
+"""
+    (tmp_path / "net.py").write_text(source)
+    with ppo(SPACES["box"], custom_model=f"{tmp_path}/net.py:Net") as trainer:
+        assert trainer.get_policy().get_weights()["actor.module.weight"].shape == (7, 3)
+        saved = checkpoints.describe(trainer.save(tmp_path))
+    assert saved.config["model"]["custom_model"] == f"{tmp_path.resolve()}/net.py:Net"
