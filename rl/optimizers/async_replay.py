@@ -7,6 +7,7 @@
 The driver's main thread only routes. Only it calls the runtime.
 """
 
+import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -179,8 +180,17 @@ class AsyncReplayOptimizer(PolicyOptimizer):
         self.num_samples_dropped = state["num_samples_dropped"]
         self._rows_learned = self.num_steps_trained
 
-    def save_replay(self) -> list[Any]:
-        return self._shards.gather(lambda shard: [shard.get_state.remote()])
+    def save_replay(self) -> list[Any] | None:
+        """None if a shard has failed: what has been learned must be saved regardless."""
+        try:
+            return self._shards.gather(lambda shard: [shard.get_state.remote()])
+        except (self._api.exceptions.RayError, TimeoutError) as error:
+            warnings.warn(
+                f"a replay shard has failed, so the replay memory is not saved: {error}",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+            return None
 
     def restore_replay(self, states: list[Any]) -> None:
         parts = reshard(states, self._capacities, self._alpha)

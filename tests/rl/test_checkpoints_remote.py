@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import rl
-from rl import naming
+from rl import checkpoints, naming
 from rl.algorithms.registry import ALGORITHMS, trainer_class
 from tests.rl import toys
 from tests.support.runtimes import DEFAULT_INIT
@@ -119,6 +119,16 @@ def test_a_dead_worker_does_not_stop_a_save(tmp_path, own_runtime):
     with rl.load_trainer(path) as restored:
         np.testing.assert_equal(restored.get_weights(), trainer.get_weights())
         assert restored.train()["training_iteration"] == 2
+
+
+def test_a_dead_shard_does_not_stop_a_save(tmp_path, own_runtime):
+    api = rl.init("miniray")
+    with rl.ApexTrainer({**REPLAY, "worker_side_prioritization": False}, "CartPole-v1") as trainer:
+        trainer.train()
+        api.kill(trainer.optimizer.replay_actors[0])
+        with pytest.warns(RuntimeWarning, match="replay memory is not saved"):
+            saved = checkpoints.describe(trainer.save(tmp_path, replay=True))
+    assert (saved.iteration, saved.has_replay) == (1, False)
 
 
 def test_apex_memory_moves_to_other_shards_and_into_a_running_trainer(tmp_path, own_runtime):
