@@ -37,14 +37,16 @@ def _compile_as_an_install_would() -> None:
 
 
 @contextlib.contextmanager
-def fresh_process(module: str, *args: str, timeout_s: float) -> Iterator[Answer]:
+def fresh_process(
+    module: str, *args: str, timeout_s: float, python: str = sys.executable
+) -> Iterator[Answer]:
     """Run `python -m module args` and yield its answer. It lives until the block ends."""
     _compile_as_an_install_would()
     ours, theirs = socket.socketpair()
     with ours, tempfile.TemporaryFile("w+", errors="replace") as output:
         with theirs:
             process = subprocess.Popen(
-                [sys.executable, "-m", module, *args],
+                [python, "-m", module, *args],
                 cwd=_CHECKOUT,
                 env={**os.environ, "BENCH_CHANNEL": str(theirs.fileno())},
                 pass_fds=[theirs.fileno()],

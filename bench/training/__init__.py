@@ -1,0 +1,1 @@
+"""Training speed beside Stable-Baselines3 and RLlib."""

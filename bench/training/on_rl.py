@@ -1,0 +1,97 @@
+"""The workloads on rl."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import rl
+from bench.training import settings as s
+from rl.algorithms.dqn import DQNTrainer
+from rl.algorithms.ppo import PPOPolicy, PPOTrainer
+from rl.rollout.worker_set import WorkerSet
+from rl.training.trainer import Trainer
+
+_LAUNCH_STEP_LIMIT = 1_000_000
+
+
+def ppo(workers: int, threads: int) -> s.Run:
+    config = {
+        "num_workers": workers,
+        "learner_threads": threads,
+        "num_envs_per_worker": s.ENVS // max(workers, 1),
+        "sample_batch_size": s.FRAGMENT,
+        "train_batch_size": s.PPO_BATCH,
+        "sgd_minibatch_size": s.PPO_BATCH,
+        "num_sgd_iter": s.EPOCHS,
+        "model": {"fcnet_hiddens": s.PPO_HIDDENS, "fcnet_activation": "tanh"},
+        "lr": s.PPO_LR,
+        "gamma": s.PPO_GAMMA,
+        "lambda": s.LAMBDA,
+        "clip_param": s.CLIP,
+        "vf_loss_coeff": s.VALUE_WEIGHT,
+        "grad_clip": s.PPO_GRADIENT_NORM,
+        "kl_coeff": 0.0,
+    }
+    return _training(PPOTrainer, config)
+
+
+def dqn() -> s.Run:
+    config = {
+        "learner_threads": 1,
+        "sample_batch_size": s.STEPS_PER_UPDATE,
+        "train_batch_size": s.DQN_BATCH,
+        "learning_starts": s.LEARNING_STARTS,
+        "model": {"fcnet_hiddens": s.DQN_HIDDENS, "fcnet_activation": "relu"},
+        "hiddens": [],
+        "double_q": False,
+        "dueling": False,
+        "prioritized_replay": False,
+        "n_step": 1,
+        "lr": s.DQN_LR,
+        "exploration_fraction": 0.0,
+        "exploration_final_eps": s.EPSILON,
+        "buffer_size": s.BUFFER_ROWS,
+        "target_network_update_freq": s.TARGET_PERIOD,
+        "grad_norm_clipping": s.DQN_GRADIENT_NORM,
+    }
+    return _training(DQNTrainer, config)
+
+
+@contextmanager
+def _training(trainer_class: type[Trainer], config: dict[str, Any]) -> Iterator[Callable[[], int]]:
+    with trainer_class({**config, "seed": 0}, s.ENV) as trainer:
+        yield lambda: trainer.train()["timesteps_total"]
+
+
+@contextmanager
+def rollout(workers: int) -> Iterator[Callable[[], int]]:
+    config = {"num_envs_per_worker": s.ENVS, "sample_batch_size": s.FRAGMENT, "seed": 0}
+    group, steps = WorkerSet(s.ENV, PPOPolicy, config, workers), 0
+
+    def sample() -> int:
+        nonlocal steps
+        if workers:
+            batches = rl.runtime.current().get([w.sample.remote() for w in group.remote_workers()])
+        else:
+            batches = [group.local_worker().sample()]
+        steps += sum(batch.count for batch in batches)
+        return steps
+
+    try:
+        yield sample
+    finally:
+        group.stop()
+
+
+@contextmanager
+def launch(seed: int) -> Iterator[bool]:
+    """Train with the defaults up to the mark. Giving up would flatter the time, so it raises."""
+    with PPOTrainer({"seed": seed}, s.ENV) as trainer:
+        while True:
+            result = trainer.train()
+            enough = result["episodes_total"] >= s.EPISODES_IN_MEAN
+            if enough and result["episode_reward_mean"] >= s.MARK:
+                break
+            if result["timesteps_total"] >= _LAUNCH_STEP_LIMIT:
+                raise RuntimeError(f"no mean of {s.MARK} within {_LAUNCH_STEP_LIMIT:,} steps")
+        yield True

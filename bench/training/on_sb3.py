@@ -1,0 +1,98 @@
+"""The workloads on Stable-Baselines3."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from statistics import fmean
+from typing import Any
+
+import torch
+from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.vec_env import SubprocVecEnv
+
+from bench.training import settings as s
+
+_ZOO_STEPS = 100_000
+_STEPS_PER_CALL = 2 * s.PPO_BATCH
+
+
+def ppo(subprocesses: bool, threads: int) -> s.Run:
+    return _training(_ppo_model(subprocesses, threads, 0, s.PPO_LR, s.CLIP))
+
+
+def dqn() -> s.Run:
+    torch.set_num_threads(1)
+    model = DQN(
+        "MlpPolicy",
+        make_vec_env(s.ENV, 1, seed=0),
+        train_freq=s.STEPS_PER_UPDATE,
+        gradient_steps=1,
+        batch_size=s.DQN_BATCH,
+        learning_starts=s.LEARNING_STARTS,
+        policy_kwargs={"net_arch": s.DQN_HIDDENS},
+        learning_rate=s.DQN_LR,
+        exploration_initial_eps=s.EPSILON,
+        exploration_final_eps=s.EPSILON,
+        buffer_size=s.BUFFER_ROWS,
+        target_update_interval=s.TARGET_PERIOD,
+        max_grad_norm=s.DQN_GRADIENT_NORM,
+        seed=0,
+        device="cpu",
+    )
+    return _training(model)
+
+
+@contextmanager
+def launch(seed: int, subprocesses: bool, threads: int) -> Iterator[bool]:
+    """Whether it reached the mark before the zoo's schedules ran out."""
+    model = _ppo_model(
+        subprocesses, threads, seed, lambda left: left * s.PPO_LR, lambda left: left * s.CLIP
+    )
+
+    def reached() -> bool:
+        episodes = model.ep_info_buffer
+        return len(episodes) == s.EPISODES_IN_MEAN and fmean(e["r"] for e in episodes) >= s.MARK
+
+    def goes_on(variables: dict[str, Any], _: object) -> bool:
+        return variables["n_steps"] > 0 or not reached()  # looks once in each rollout
+
+    with _quiet(model):
+        model.learn(_ZOO_STEPS, goes_on, log_interval=None)
+        yield reached()
+
+
+def _ppo_model(subprocesses: bool, threads: int, seed: int, lr: Any, clip: Any) -> Any:
+    torch.set_num_threads(threads)
+    # Forking only starts them sooner: by default each would import torch anew.
+    kind = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
+    return PPO(
+        "MlpPolicy",
+        make_vec_env(s.ENV, s.ENVS, seed=seed, **(kind if subprocesses else {})),
+        n_steps=s.FRAGMENT,
+        batch_size=s.PPO_BATCH,
+        n_epochs=s.EPOCHS,
+        policy_kwargs={"net_arch": s.PPO_HIDDENS},
+        learning_rate=lr,
+        gamma=s.PPO_GAMMA,
+        gae_lambda=s.LAMBDA,
+        clip_range=clip,
+        vf_coef=s.VALUE_WEIGHT,
+        max_grad_norm=s.PPO_GRADIENT_NORM,
+        stats_window_size=s.EPISODES_IN_MEAN,
+        seed=seed,
+        device="cpu",
+    )
+
+
+def _quiet(model: Any) -> closing[Any]:
+    """Turn logging off, and close the envs at the end."""
+    model.set_logger(Logger(None, []))
+    return closing(model.get_env())
+
+
+@contextmanager
+def _training(model: Any) -> Iterator[Callable[[], int]]:
+    with _quiet(model):
+        options = {"log_interval": None, "reset_num_timesteps": False}
+        yield lambda: model.learn(_STEPS_PER_CALL, **options).num_timesteps

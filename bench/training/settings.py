@@ -1,0 +1,24 @@
+"""What every contender is held to. Those of PPO are RL Baselines3 Zoo's for CartPole."""
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+# Entering starts a run. It gives a function that trains a little and returns the steps so far.
+Run = AbstractContextManager[Callable[[], int]]
+
+ENV = "CartPole-v1"
+MARK, EPISODES_IN_MEAN = 475, 100
+CORES = os.cpu_count() or 1
+
+ENVS, FRAGMENT, EPOCHS = 8, 32, 20
+PPO_BATCH = ENVS * FRAGMENT
+PPO_HIDDENS = [64, 64]
+PPO_LR, PPO_GAMMA, LAMBDA, CLIP, VALUE_WEIGHT, PPO_GRADIENT_NORM = 1e-3, 0.98, 0.8, 0.2, 0.5, 0.5
+
+DQN_BATCH, STEPS_PER_UPDATE, LEARNING_STARTS = 64, 4, 1000
+DQN_HIDDENS = [256, 256]
+DQN_LR, EPSILON, BUFFER_ROWS, TARGET_PERIOD, DQN_GRADIENT_NORM = 1e-3, 0.04, 100_000, 500, 10
+
+WORKER_COUNTS = [count for count in (0, 1, 2, 4, 8) if count <= CORES]
+THREAD_COUNTS = [count for count in (1, 2, 4) if count <= CORES]
