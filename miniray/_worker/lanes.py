@@ -6,6 +6,7 @@ import asyncio
 import collections
 import concurrent.futures
 import contextvars
+import os
 import queue
 import threading
 from collections.abc import Callable
@@ -96,6 +97,17 @@ class LoopLane:
 
         asyncio.run_coroutine_threadsafe(run(), self._loop)
         return outcome.result()
+
+    def register(self, fd: int, on_readable: Callable[[], None]) -> None:
+        def watch() -> None:
+            self._loop.add_reader(fd, on_readable)
+            os.set_blocking(fd, True)  # the loop has just changed that, and replies rely on it
+
+        self._loop.call_soon_threadsafe(watch)
+
+    def unregister(self, fd: int) -> None:
+        """On the loop's own thread."""
+        self._loop.remove_reader(fd)
 
     def submit(self, work: Work) -> None:
         self._work.append(work)

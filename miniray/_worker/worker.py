@@ -40,6 +40,7 @@ class Worker:
         self._jobs: collections.deque[Callable[[], object]] = collections.deque()
         self._callers: dict[int, Caller] = {}
         self._lanes: dict[str | None, Lane] = {}
+        self._reading_lane: LoopLane | None = None
         self._runs: collections.Counter[bytes] = collections.Counter()
         self._spent = False
         self._client.workers[scope.worker] = self._hear
@@ -80,7 +81,7 @@ class Worker:
                 if routine.max_calls:
                     self._count_run(routine)
         if reader.ended:
-            self._poller.unregister(caller.fd)
+            (self._reading_lane or self._poller).unregister(caller.fd)
             self._callers.pop(caller.fd).close()
 
     def _count_run(self, routine: calls.Routine) -> None:
@@ -154,7 +155,10 @@ class Worker:
 
     def _greet(self, caller: Caller) -> None:
         self._callers[caller.fd] = caller
-        self._poller.register(caller.fd, select.POLLIN)
+        if self._reading_lane:
+            self._reading_lane.register(caller.fd, functools.partial(self._serve_caller, caller))
+        else:
+            self._poller.register(caller.fd, select.POLLIN)
 
     def _construct(self, order: messages.Construct) -> None:
         scope = self._scope
@@ -195,6 +199,9 @@ class Worker:
             widths.update(interface.concurrency_groups.items())
             on_exit = functools.partial(self._post, _raise)
             self._lanes = {name: kind(self._executor, n, on_exit) for name, n in widths.items()}
+            # A lone loop reads its own calls, which spares each of them a hop between threads.
+            if len(widths) == 1 and isinstance(lane := self._lanes[None], LoopLane):
+                self._reading_lane = lane
 
     def _leave(self, request: SystemExit) -> int:
         """An actor that ends on purpose is not restarted; any other exit counts as a crash."""
@@ -230,7 +237,7 @@ class Worker:
         for lane in self._lanes.values():
             with contextlib.suppress(RuntimeError):  # its loop has already closed
                 lane.close()
-        for caller in self._callers.values():
+        for caller in list(self._callers.values()):
             caller.bindings.clear()
             caller.close()
         self._executor.instance = None
