@@ -8,9 +8,7 @@ from typing import Any
 from rl.checkpoints.errors import CheckpointError
 from rl.checkpoints.folders import PathLike, read
 from rl.checkpoints.values import Code, Unsaved
-
-# A plain string with a colon under these keys has a module imported too.
-_KEYS_THAT_IMPORT = {"env", "custom_model", "callbacks"}
+from rl.naming import CODE_KEYS
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,7 @@ def from_manifest(path: Path, manifest: Any) -> Description:
 
 def _imports(keys: tuple[str, ...]) -> bool:
     is_free_form = not {"env_config", "custom_options"}.isdisjoint(keys)
-    return not is_free_form and not _KEYS_THAT_IMPORT.isdisjoint(keys)
+    return not is_free_form and not CODE_KEYS.isdisjoint(keys)
 
 
 def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:

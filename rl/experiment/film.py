@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from rl.errors import ConfigError, missing_extra
-from rl.rollout.envs import Env, EnvContext, as_env_creator
+from rl.rollout.envs import Env, EnvContext, as_env_creator, close_env
 from rl.training.evaluation import evaluation_config
 from rl.training.trainer import Trainer
 
@@ -35,8 +35,7 @@ def film_episode(trainer: Trainer) -> bytes:
                 break
         frames_per_second = getattr(env, "metadata", {}).get("render_fps") or 30
     finally:
-        if hasattr(env, "close"):
-            env.close()
+        close_env(env)
     content, duration = io.BytesIO(), max(1000 / frames_per_second, _SHORTEST_FRAME_MS)
     frames[0].save(
         content, "GIF", save_all=True, append_images=frames[1:], duration=duration, loop=0

@@ -1,5 +1,6 @@
 """Training until a limit or a signal, recording each result and saving on the way."""
 
+import os
 import signal
 import sys
 from contextlib import ExitStack, closing
@@ -9,8 +10,8 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from rl.checkpoints import CheckpointError
-from rl.experiment.limits import ends_run
-from rl.experiment.progress import Progress, open_progress
+from rl.experiment.limits import Limits, ends_run
+from rl.experiment.progress import Progress
 from rl.experiment.results import RESULTS, ResultsFile
 from rl.experiment.signals import StopSignals
 from rl.experiment.spec import Experiment
@@ -48,7 +49,7 @@ class Loop:
             if self.last_result and ends_run(limits, self.last_result):
                 return None
             events = self._open_events(stack)
-            progress = stack.enter_context(closing(open_progress(limits)))
+            progress = stack.enter_context(closing(_open_progress(limits)))
             signals = stack.enter_context(StopSignals(progress.stopping, progress.abandon))
             while not signals.received:
                 try:
@@ -118,3 +119,11 @@ class Loop:
             raise WriteError(str(error)) from error
         self._saved, self._saved_at = self._recorded, monotonic()
         progress.saved(self._saved)
+
+
+def _open_progress(limits: Limits) -> Progress:
+    if not sys.stdout.isatty() or os.environ.get("TERM") in ("dumb", "unknown"):
+        return Progress()
+    from rl.experiment.live import LiveProgress
+
+    return LiveProgress(limits)

@@ -1,4 +1,4 @@
-"""A run's progress: a live display on a terminal, and plain lines anywhere else."""
+"""A run's progress as plain lines, for a pipe or a log."""
 
 import math
 import os
@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from time import monotonic
 from typing import Any
-
-from rl.experiment.limits import Limits
 
 STOPPING = "Saving after this iteration. Interrupt again to quit at once, without saving."
 
@@ -68,11 +66,3 @@ class Progress:
                 f"  {seconds:>6.1f} s"
                 f"  {steps / seconds:>7,.0f} steps/s"
             )
-
-
-def open_progress(limits: Limits) -> Progress:
-    if not sys.stdout.isatty() or os.environ.get("TERM") in ("dumb", "unknown"):
-        return Progress()
-    from rl.experiment.live import LiveProgress
-
-    return LiveProgress(limits)

@@ -19,7 +19,6 @@ _TUNED = Path(__file__).with_name("tuned")
 _KEYS = ("algorithm", "env", "stop", "checkpoint", "config")
 _SHORT_LIMITS = {"reward": limits.REWARD, "steps": limits.STEPS, "iterations": limits.ITERATIONS}
 _CHECKPOINT_RULES = {"every": integer(1), "replay": BOOLEAN}
-_CODE_KEYS = {"env", "custom_model", "callbacks"}
 _SECTIONS_WITH_CODE = {"model", "evaluation_config"}
 
 
@@ -143,8 +142,8 @@ def _map_code(value: Any, change: Callable[[str], Any], is_code: bool = False) -
     if not isinstance(value, dict):
         return change(value) if is_code and isinstance(value, str) and ":" in value else value
     return {
-        key: _map_code(item, change, is_code or key in _CODE_KEYS)
-        if is_code or key in _CODE_KEYS | _SECTIONS_WITH_CODE
+        key: _map_code(item, change, is_code or key in naming.CODE_KEYS)
+        if is_code or key in naming.CODE_KEYS | _SECTIONS_WITH_CODE
         else item
         for key, item in value.items()
     }

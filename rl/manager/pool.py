@@ -10,8 +10,8 @@ from typing import Any
 
 from rl import runtime
 from rl.manager.agent import Agent
-from rl.manager.runner import Rollout, close_env, draw_seed, make_env
-from rl.rollout.envs import Env, EnvCreator
+from rl.manager.runner import Rollout, draw_seed, make_env
+from rl.rollout.envs import Env, EnvCreator, close_env
 from rl.rollout.supervisor import end_actors
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator, seed_globals

@@ -14,7 +14,7 @@ from rl.errors import ConfigError, unknown
 from rl.manager.agent import Agent
 from rl.policy.advantages import compute_advantages
 from rl.policy.base import Policy
-from rl.rollout.envs import Env, EnvContext, EnvLike, as_env_creator
+from rl.rollout.envs import Env, EnvContext, EnvLike, as_env_creator, close_env
 from rl.rollout.metrics import EpisodeMetrics
 from rl.rollout.sampler import Sampler
 from rl.sample_batch import SampleBatch
@@ -110,9 +110,7 @@ class Rollout:
 
     def score(self) -> EpisodeMetrics:
         """The length and the summed reward of one more episode."""
-        while not (finished := self._sampler.take_finished()):
-            self._sampler.fragments(_STEPS_PER_CHUNK, until_episode_ends=True)
-        return finished[0]
+        return self._sampler.one_episode()
 
     def _episode(self) -> SampleBatch:
         parts: list[SampleBatch] = []
@@ -187,11 +185,6 @@ def make_env(
         if not isinstance(getattr(env, name, None), gym.Space):
             raise ConfigError(f"env {type(env).__name__} must have a gymnasium space as {name}")
     return env
-
-
-def close_env(env: Env) -> None:
-    if hasattr(env, "close"):
-        env.close()
 
 
 def checked_returns(returns: Iterable[str] | None) -> list[str]:

@@ -36,13 +36,12 @@ from rl.manager.runner import (
     act,
     as_lists,
     checked_returns,
-    close_env,
     draw_seed,
     make_env,
     refuse_unknown,
 )
 from rl.replay.buffer import ReplayBuffer
-from rl.rollout.envs import EnvLike, as_env_creator
+from rl.rollout.envs import EnvLike, as_env_creator, close_env
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator, seed_globals
 

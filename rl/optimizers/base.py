@@ -62,7 +62,6 @@ class PolicyOptimizer:
         self.num_steps_sampled = state["num_steps_sampled"]
         self.num_steps_trained = state["num_steps_trained"]
         self.follow_lr_schedule()
-        self.follow_lr_schedule()
 
     def save_replay(self) -> list[Any] | None:
         """A copy of each part of the replay memory, or None if there is no memory."""

@@ -19,7 +19,7 @@ class Kind(Enum):
     NOTICE = auto()
 
 
-class Flight(NamedTuple):
+class _Flight(NamedTuple):
     kind: Kind
     actor: Any
     detail: Any
@@ -30,11 +30,11 @@ class InFlight:
 
     def __init__(self, api: ModuleType, workers: Supervisor, shards: Supervisor) -> None:
         self._api, self._workers, self._shards = api, workers, shards
-        self._flights: dict[Any, Flight] = {}
+        self._flights: dict[Any, _Flight] = {}
         self._silent_since: dict[Any, float] = {}
 
     def add(self, ref: Any, kind: Kind, actor: Any, detail: Any = None) -> None:
-        self._flights[ref] = Flight(kind, actor, detail)
+        self._flights[ref] = _Flight(kind, actor, detail)
 
     def of(self, *kinds: Kind, among: list[Any] | None = None) -> list[Any]:
         """The refs of the calls of these kinds."""
@@ -60,7 +60,7 @@ class InFlight:
                 self._replace(actor, self._supervisor_of(actor).hang(actor))
         return list(ready)
 
-    def take(self, refs: list[Any]) -> Iterator[tuple[Flight, Any]]:
+    def take(self, refs: list[Any]) -> Iterator[tuple[_Flight, Any]]:
         """Ended calls with their results, but for those whose actor has failed.
 
         A call whose argument was lost, with the node that held it, has that error as its result.

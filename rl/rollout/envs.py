@@ -51,6 +51,11 @@ def as_env_creator(env: EnvLike | None) -> EnvCreator:
     raise ConfigError(f"env must be a gymnasium id, an env class or a function, not {env!r}")
 
 
+def close_env(env: Env) -> None:
+    if hasattr(env, "close"):
+        env.close()
+
+
 def clip_actions(actions: np.ndarray, space: gym.Space[Any]) -> np.ndarray:
     if isinstance(space, gym.spaces.Box):
         return np.minimum(np.maximum(actions, space.low), space.high)

@@ -68,14 +68,6 @@ def _spread(name: str, values: list[float]) -> dict[str, float]:
     return {f"{name}_mean": mean, f"{name}_min": min(values), f"{name}_max": max(values)}
 
 
-def collect_episodes(local_worker: Any, remote_workers: Sequence[Any]) -> list[EpisodeMetrics]:
-    """Take from the workers the episodes that they have finished since they were last asked."""
-    per_worker = [] if local_worker is None else [local_worker.get_metrics()]
-    if remote_workers:
-        per_worker += runtime.current().get([w.get_metrics.remote() for w in remote_workers])
-    return interleave(per_worker)
-
-
 def interleave(per_worker: Sequence[Sequence[EpisodeMetrics]]) -> list[EpisodeMetrics]:
     """In order of ending, so that a window of the latest episodes favours no worker."""
     by_progress = [
@@ -88,4 +80,7 @@ def interleave(per_worker: Sequence[Sequence[EpisodeMetrics]]) -> list[EpisodeMe
 
 def collect_metrics(local_worker: Any = None, remote_workers: Sequence[Any] = ()) -> dict[str, Any]:
     """Summarise the episodes that the workers have finished since they were last asked."""
-    return EpisodeHistory().summarize(collect_episodes(local_worker, remote_workers))
+    per_worker = [] if local_worker is None else [local_worker.get_metrics()]
+    if remote_workers:
+        per_worker += runtime.current().get([w.get_metrics.remote() for w in remote_workers])
+    return EpisodeHistory().summarize(interleave(per_worker))

@@ -11,7 +11,7 @@ from rl.config import BATCH_MODE, DICT, check_common, integer, merge, optional, 
 from rl.errors import ConfigError
 from rl.policy.base import DEFAULT_POLICY_ID, Policy
 from rl.policy.device import resolve_device
-from rl.rollout.envs import Env, EnvContext, EnvLike, as_env_creator
+from rl.rollout.envs import Env, EnvContext, EnvLike, as_env_creator, close_env
 from rl.rollout.filters import make_filter
 from rl.rollout.metrics import EpisodeMetrics
 from rl.rollout.sampler import Sampler
@@ -211,8 +211,7 @@ class RolloutWorker:
         """Close the envs."""
         envs, self._envs = self._envs, []
         for env in envs:
-            if hasattr(env, "close"):
-                env.close()
+            close_env(env)
 
     def _postprocess(self, fragment: SampleBatch) -> SampleBatch:
         callback = self.policy_config["callbacks"]["on_postprocess_traj"]
