@@ -1,68 +1,27 @@
 """The keys that every algorithm has, and how a config is merged and checked."""
 
-import math
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
-from numbers import Real
 from typing import Any
 
 from rl import naming
-from rl.errors import ConfigError, suggestion, unknown
+from rl.errors import ConfigError, unknown
+from rl.rules import (
+    BOOLEAN,
+    DICT,
+    FRACTION,
+    NON_NEGATIVE,
+    POSITIVE,
+    Rule,
+    check,
+    integer,
+    list_of,
+    one_of,
+    optional,
+)
 
 Config = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Rule:
-    """What a setting may be. `convert` gives an accepted value its usual type."""
-
-    description: str
-    accepts: Callable[[Any], bool]
-    convert: Callable[[Any], Any] = lambda value: value
-    choices: tuple[str, ...] = ()
-
-    def apply(self, name: str, value: Any) -> Any:
-        if not self.accepts(value):
-            hint = suggestion(value, self.choices)
-            raise ConfigError(f"{name} must be {self.description}, not {value!r}{hint}")
-        return self.convert(value)
-
-
-def _is_finite(value: Any) -> bool:
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    return is_number and abs(value) < math.inf
-
-
-def integer(least: int) -> Rule:
-    return Rule(
-        f"an integer of at least {least}",
-        lambda value: _is_finite(value) and value == int(value) and value >= least,
-        int,
-    )
-
-
-def one_of(*choices: str) -> Rule:
-    return Rule(
-        "a known name", lambda value: isinstance(value, str) and value in choices, choices=choices
-    )
-
-
-def optional(rule: Rule) -> Rule:
-    return Rule(
-        f"None or {rule.description}",
-        lambda value: value is None or rule.accepts(value),
-        lambda value: None if value is None else rule.convert(value),
-    )
-
-
-def list_of(rule: Rule) -> Rule:
-    return Rule(
-        f"a list, each item {rule.description}",
-        lambda value: isinstance(value, list | tuple) and all(map(rule.accepts, value)),
-        lambda value: [rule.convert(item) for item in value],
-    )
 
 
 def _is_conv_filter(value: Any) -> bool:
@@ -100,13 +59,6 @@ def _load_callback(value: Any) -> Any:
     return Rule("a function", callable).apply(f"the callback {value!r}", function)
 
 
-NUMBER = Rule("a finite number", _is_finite)
-POSITIVE = Rule("a number above 0", lambda value: _is_finite(value) and value > 0)
-NON_NEGATIVE = Rule("a number of at least 0", lambda value: _is_finite(value) and value >= 0)
-FRACTION = Rule("a number from 0 to 1", lambda value: _is_finite(value) and 0 <= value <= 1)
-BOOLEAN = Rule("true or false", lambda value: isinstance(value, bool))
-TEXT = Rule("a string", lambda value: isinstance(value, str))
-DICT = Rule("a dict", lambda value: isinstance(value, Mapping))
 BATCH_MODE = one_of("truncate_episodes", "complete_episodes")
 
 _CALLBACK = Rule(
@@ -238,16 +190,6 @@ def resolve(defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config
     DICT.apply("config", overrides)
     _refuse_unknown(overrides, defaults, "", known=_dotted_keys(defaults))
     return check_common(merge(defaults, overrides))
-
-
-def check(config: Config, rules: Mapping[str, Rule]) -> None:
-    """Apply rules, named by dotted key, to `config` in place."""
-    for name, rule in rules.items():
-        *parents, key = name.split(".")
-        section = config
-        for parent in parents:
-            section = section[parent]
-        section[key] = rule.apply(name, section[key])
 
 
 def check_common(config: Config) -> Config:

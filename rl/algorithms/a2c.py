@@ -10,17 +10,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import gymnasium as gym
 
-from rl.config import (
-    FRACTION,
-    NON_NEGATIVE,
-    POSITIVE,
-    Config,
-    check,
-    merge,
-    optional,
-    with_common_config,
-)
+from rl.config import Config, merge, with_common_config
 from rl.policy.actor_critic import ActorCriticPolicy
+from rl.rules import FRACTION, NON_NEGATIVE, POSITIVE, check, optional
 from rl.training.trainer import build_trainer
 
 if TYPE_CHECKING:

@@ -9,11 +9,12 @@ from functools import partial
 from typing import Any
 
 from rl.algorithms import dqn
-from rl.config import Config, Rule, check, merge
+from rl.config import Config, merge
 from rl.optimizers.async_replay import AsyncReplayOptimizer
 from rl.optimizers.base import require_remote_workers
 from rl.optimizers.replay import SyncReplayOptimizer
 from rl.rollout.worker_set import WorkerSet
+from rl.rules import Rule, check
 from rl.training import off_policy
 from rl.training.trainer import Trainer
 

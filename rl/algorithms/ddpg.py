@@ -11,22 +11,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
-from rl.config import (
-    FRACTION,
-    NON_NEGATIVE,
-    Config,
-    check,
-    integer,
-    list_of,
-    merge,
-    optional,
-    with_common_config,
-)
+from rl.config import Config, merge, with_common_config
 from rl.errors import ConfigError
 from rl.optimizers.replay import SyncReplayOptimizer
 from rl.policy.features import Features
 from rl.policy.models import MLP
 from rl.policy.off_policy import TargetNetworkPolicy
+from rl.rules import FRACTION, NON_NEGATIVE, check, integer, list_of, optional
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator
 from rl.training import off_policy

@@ -12,23 +12,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
-from rl.config import (
-    BOOLEAN,
-    FRACTION,
-    POSITIVE,
-    Config,
-    check,
-    integer,
-    list_of,
-    merge,
-    optional,
-    with_common_config,
-)
+from rl.config import Config, merge, with_common_config
 from rl.errors import ConfigError
 from rl.optimizers.replay import SyncReplayOptimizer
 from rl.policy.features import Features
 from rl.policy.models import MLP
 from rl.policy.off_policy import TargetNetworkPolicy
+from rl.rules import BOOLEAN, FRACTION, POSITIVE, check, integer, list_of, optional
 from rl.seeding import Stream, generator
 from rl.training import off_policy
 from rl.training.trainer import Trainer, build_trainer

@@ -10,20 +10,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import gymnasium as gym
 
-from rl.config import (
-    FRACTION,
-    NON_NEGATIVE,
-    POSITIVE,
-    Config,
-    check,
-    integer,
-    merge,
-    optional,
-    with_common_config,
-)
+from rl.config import Config, merge, with_common_config
 from rl.optimizers.sync import MinibatchSGDOptimizer
 from rl.policy.actor_critic import ActorCriticPolicy
 from rl.rollout.worker_set import WorkerSet
+from rl.rules import FRACTION, NON_NEGATIVE, POSITIVE, check, integer, optional
 from rl.training.trainer import Trainer, build_trainer
 
 if TYPE_CHECKING:

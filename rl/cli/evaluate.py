@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 
 from rl.cli import saved_run
-from rl.config import integer, optional
 from rl.errors import require
 from rl.experiment.results import jsonable
+from rl.rules import integer, optional
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,9 +9,10 @@ from typing import Any
 
 from rl import runtime
 from rl.algorithms.registry import ALGORITHMS
-from rl.config import TEXT, Config, integer, merge
+from rl.config import Config, merge
 from rl.errors import ConfigError
 from rl.experiment import limits
+from rl.rules import TEXT, integer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING
 from rl import checkpoints, naming
 from rl.algorithms.loading import load_trainer
 from rl.algorithms.registry import ALGORITHMS, trainer_class
-from rl.config import TEXT
 from rl.errors import ConfigError
 from rl.experiment import folder as folders
 from rl.experiment.limits import REWARD, reached
@@ -22,6 +21,7 @@ from rl.experiment.loop import Loop, WriteError
 from rl.experiment.progress import say
 from rl.experiment.results import RESULTS, read_results
 from rl.experiment.spec import CONFIG, Experiment, read_experiment
+from rl.rules import TEXT
 
 if TYPE_CHECKING:
     from rl.training.trainer import Trainer

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from rl.config import NUMBER, POSITIVE, integer
+from rl.rules import NUMBER, POSITIVE, integer
 
 REWARD, STEPS, ITERATIONS = "episode_reward_mean", "timesteps_total", "training_iteration"
 RULES = {REWARD: NUMBER, STEPS: integer(1), ITERATIONS: integer(1), "time_total_s": POSITIVE}

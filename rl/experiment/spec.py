@@ -8,10 +8,11 @@ from typing import Any
 
 from rl import naming
 from rl.algorithms.registry import ALGORITHMS
-from rl.config import BOOLEAN, DICT, TEXT, Config, Rule, integer, merge
+from rl.config import Config, merge
 from rl.errors import ConfigError, suggestion, unknown
 from rl.experiment import limits
 from rl.experiment.document import read_document
+from rl.rules import BOOLEAN, DICT, TEXT, Rule, integer
 
 CONFIG = "config.json"
 

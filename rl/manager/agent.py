@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from rl.config import BOOLEAN, DICT, FRACTION, POSITIVE, integer, one_of, optional
 from rl.errors import ConfigError
 from rl.manager.model import Model, is_tensor, to_array
 from rl.policy.distributions import Categorical, DiagonalGaussian
+from rl.rules import BOOLEAN, DICT, FRACTION, POSITIVE, integer, one_of, optional
 from rl.seeding import Stream, generator
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from rl import runtime
-from rl.config import DICT, FRACTION, integer, merge, optional, with_common_config
+from rl.config import merge, with_common_config
 from rl.errors import ConfigError, unknown
 from rl.manager.agent import Agent
 from rl.policy.advantages import compute_advantages
@@ -17,6 +17,7 @@ from rl.policy.base import Policy
 from rl.rollout.envs import Env, EnvContext, EnvLike, as_env_creator, close_env
 from rl.rollout.metrics import EpisodeMetrics
 from rl.rollout.sampler import Sampler
+from rl.rules import DICT, FRACTION, integer, optional
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator
 

@@ -13,18 +13,7 @@ from typing import Any
 import numpy as np
 
 from rl import observations
-from rl.config import (
-    BOOLEAN,
-    DICT,
-    FRACTION,
-    NON_NEGATIVE,
-    POSITIVE,
-    check,
-    integer,
-    merge,
-    one_of,
-    optional,
-)
+from rl.config import merge
 from rl.errors import ConfigError
 from rl.manager.agent import Agent
 from rl.manager.model import to_array
@@ -42,6 +31,17 @@ from rl.manager.runner import (
 )
 from rl.replay.buffer import ReplayBuffer
 from rl.rollout.envs import EnvLike, as_env_creator, close_env
+from rl.rules import (
+    BOOLEAN,
+    DICT,
+    FRACTION,
+    NON_NEGATIVE,
+    POSITIVE,
+    check,
+    integer,
+    one_of,
+    optional,
+)
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator, seed_globals
 

@@ -16,7 +16,6 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from rl import runtime
-from rl.config import BOOLEAN, POSITIVE, Rule, integer, optional
 from rl.errors import ConfigError
 from rl.optimizers.base import PolicyOptimizer, learner_stats, require_remote_workers
 from rl.optimizers.in_flight import InFlight, Kind
@@ -28,6 +27,7 @@ from rl.optimizers.window import Window
 from rl.replay.resharding import reshard
 from rl.rollout.supervisor import Supervisor
 from rl.rollout.worker_set import WorkerSet
+from rl.rules import BOOLEAN, POSITIVE, Rule, integer, optional
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator
 

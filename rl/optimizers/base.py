@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from rl import runtime
-from rl.config import Rule
 from rl.errors import ConfigError, unknown
 from rl.optimizers.lr_schedule import LearningRateSchedule
 from rl.optimizers.parameter_server import ParameterServer
 from rl.rollout.worker_set import WorkerSet
+from rl.rules import Rule
 from rl.sample_batch import SampleBatch
 
 

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rl.config import BOOLEAN, FRACTION, NON_NEGATIVE, Rule, integer
 from rl.optimizers.base import PolicyOptimizer, learner_stats
 from rl.optimizers.timer import Timer
 from rl.replay.buffer import ReplayBuffer
 from rl.replay.resharding import reshard
 from rl.rollout.worker_set import WorkerSet
+from rl.rules import BOOLEAN, FRACTION, NON_NEGATIVE, Rule, integer
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator
 

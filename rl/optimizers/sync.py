@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rl.config import TEXT, Rule, integer, list_of
 from rl.optimizers.base import PolicyOptimizer, learner_stats
 from rl.optimizers.timer import Timer
 from rl.rollout.worker_set import WorkerSet
+from rl.rules import TEXT, Rule, integer, list_of
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator
 

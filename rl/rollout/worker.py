@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from rl import runtime
-from rl.config import BATCH_MODE, DICT, check_common, integer, merge, optional, with_common_config
+from rl.config import BATCH_MODE, check_common, merge, with_common_config
 from rl.errors import ConfigError
 from rl.policy.base import DEFAULT_POLICY_ID, Policy
 from rl.policy.device import resolve_device
@@ -15,6 +15,7 @@ from rl.rollout.envs import Env, EnvContext, EnvLike, as_env_creator, close_env
 from rl.rollout.filters import make_filter
 from rl.rollout.metrics import EpisodeMetrics
 from rl.rollout.sampler import Sampler
+from rl.rules import DICT, integer, optional
 from rl.sample_batch import SampleBatch
 from rl.seeding import get_global_state, seed_globals, set_global_state
 

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from rl import runtime
-from rl.config import integer
 from rl.errors import ConfigError
 from rl.policy.base import DEFAULT_POLICY_ID, Policy
 from rl.rollout.envs import EnvLike, as_env_creator
@@ -12,6 +11,7 @@ from rl.rollout.filters import MeanStdFilter
 from rl.rollout.supervisor import Supervisor
 from rl.rollout.watchdog import Watchdog
 from rl.rollout.worker import RolloutWorker, full_config
+from rl.rules import integer
 from rl.seeding import restart_seed
 
 T = TypeVar("T")

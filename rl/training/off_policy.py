@@ -11,11 +11,12 @@ from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from rl.config import BOOLEAN, Config, Rule, check, integer
+from rl.config import Config
 from rl.errors import ConfigError
 from rl.optimizers.replay import SyncReplayOptimizer
 from rl.rollout.worker import RolloutWorker
 from rl.rollout.worker_set import WorkerSet
+from rl.rules import BOOLEAN, Rule, check, integer
 from rl.training.trainer import Result, Trainer
 
 REPLAY_CONFIG: Config = {

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rl import observations
-from rl.config import Config, integer, merge, resolve, with_common_config
+from rl.config import Config, merge, resolve, with_common_config
 from rl.errors import ConfigError, suggestion
 from rl.optimizers.base import PolicyOptimizer
 from rl.optimizers.sync import SyncSamplesOptimizer
@@ -21,6 +21,7 @@ from rl.rollout.envs import EnvCreator, EnvLike, as_env_creator, clip_actions
 from rl.rollout.filters import MeanStdFilter
 from rl.rollout.metrics import EpisodeHistory, interleave
 from rl.rollout.worker_set import WorkerSet
+from rl.rules import integer
 from rl.training import saving
 from rl.training.evaluation import Evaluator, evaluation_config
 
