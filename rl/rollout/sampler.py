@@ -1,6 +1,6 @@
 """The rollout loop: a policy steps several envs in lockstep, writing into whole columns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain, count
 from typing import Any
 
@@ -9,6 +9,14 @@ import numpy as np
 from rl import observations
 from rl.errors import ConfigError
 from rl.policy.base import Policy
+from rl.rollout.columns import (
+    Columns,
+    empty_columns,
+    over_time,
+    refuse_non_finite,
+    split,
+    use_filtered,
+)
 from rl.rollout.envs import Env, clip_actions
 from rl.rollout.episode import Episode
 from rl.rollout.filters import MeanStdFilter, NoFilter
@@ -61,7 +69,7 @@ class Sampler:
     def fragments(self, steps: int, until_episode_ends: bool = False) -> list[SampleBatch]:
         """Step every env `steps` times at most. Each batch is consecutive rows of one episode."""
         columns = self._run(steps, stop_after_rows=1 if until_episode_ends else np.inf)
-        return [fragment for _, fragment in self._split(columns)]
+        return [fragment for _, fragment in split(columns)]
 
     def whole_episodes(self, rows: int) -> list[SampleBatch]:
         """Step until episodes with at least `rows` rows have ended, and return each of them."""
@@ -70,7 +78,7 @@ class Sampler:
         while (missing := rows - sum(episode.count for episode in episodes)) > 0:
             self._start()
             held = [episode.held for episode in self._episodes]
-            for index, fragment in self._split(self._run(steps, stop_after_rows=missing)):
+            for index, fragment in split(self._run(steps, stop_after_rows=missing)):
                 held[index].append(fragment)
                 if fragment["dones"][-1]:
                     episodes.append(SampleBatch.concat_samples(held[index]))
@@ -133,39 +141,27 @@ class Sampler:
             )
         return observations.as_row(self._space, observation)
 
-    def _run(self, steps: int, stop_after_rows: float = np.inf) -> dict[str, np.ndarray]:
+    def _run(self, steps: int, stop_after_rows: float = np.inf) -> Columns:
         """Columns indexed by [env, step], cut short once so many rows' episodes have ended."""
         self._start()
-        shape = (len(self._envs), steps)
-        columns = {
-            "obs": _over_time(self._obs, steps),
-            "new_obs": _over_time(self._obs, steps),
-            "actions": _over_time(self._actions, steps),
-            "rewards": np.zeros(shape, np.float32),
-            "terminateds": np.zeros(shape, bool),
-            "truncateds": np.zeros(shape, bool),
-            "dones": np.zeros(shape, bool),
-            "infos": np.empty(shape, object),
-            "eps_id": np.zeros(shape, np.int64),
-            "t": np.zeros(shape, np.int64),
-        }
+        columns = empty_columns(self._obs, self._actions, steps)
         if self._filter:
-            columns["filtered"] = _over_time(self._filter(self._obs), steps)
+            columns["filtered"] = over_time(self._filter(self._obs), steps)
         try:
             taken = self._fill(columns, steps, stop_after_rows)
         finally:
             # Also after an error, which a policy or an env may have raised on meeting a NaN.
-            self._refuse_non_finite(columns)
+            refuse_non_finite(columns, self._envs, self._worker_index)
         columns = {name: column[:, :taken] for name, column in columns.items()}
         columns["rewards"] = self._clipped(columns["rewards"])
         columns["dones"] = columns["terminateds"] | columns["truncateds"]
         if self._keeps_raw:
             columns.pop("filtered", None)
         elif self._filter:
-            _use_filtered(columns, self._filter)
+            use_filtered(columns, self._filter)
         return columns
 
-    def _fill(self, columns: dict[str, np.ndarray], steps: int, stop_after_rows: float) -> int:
+    def _fill(self, columns: Columns, steps: int, stop_after_rows: float) -> int:
         """Write steps into `columns`, adding the policy's own. Returns how many were taken."""
         episodes, horizon, has_parts = self._episodes, self._horizon, bool(self._obs.dtype.names)
         obs, new_obs, actions = columns["obs"], columns["new_obs"], columns["actions"]
@@ -186,7 +182,7 @@ class Sampler:
             actions[:, t], env_actions, extra = self._act(seen)
             for name, values in extra.items():
                 if t == 0:
-                    columns[name] = _over_time(np.asarray(values), steps)
+                    columns[name] = over_time(np.asarray(values), steps)
                 columns[name][:, t] = values
 
             for i, env in enumerate(self._envs):
@@ -230,30 +226,6 @@ class Sampler:
         if callback := self._callbacks.get(name):
             callback({"env": env, "policy": self._policy, "episode": episode})
 
-    def _refuse_non_finite(self, columns: Mapping[str, np.ndarray]) -> None:
-        """Raise for the earliest NaN or infinity. One pass serves a whole call."""
-        # An `obs` that is not finite came from reset(), or else is an earlier `new_obs`.
-        names = ("obs", "actions", "new_obs", "rewards")
-        finite = np.stack([observations.finite_rows(columns[name], 2).T for name in names], 1)
-        if finite.all():
-            return
-        t, kind, index = np.argwhere(~finite)[0]
-        value, step = columns[names[kind]][index, t], f"step {columns['t'][index, t]} of an episode"
-        what = (
-            "reset() gave an observation",
-            f"at {step} the policy gave an action",
-            f"at {step} step() gave an observation",
-            f"at {step} step() gave a reward",
-        )[kind]
-        if value.dtype.names:
-            paths = (path for path, _ in observations.leaves(self._space))
-            path = next(p for p in paths if not np.isfinite(observations.field(value, p)).all())
-            what, value = f"{what} with a part {'.'.join(path)!r}", observations.field(value, path)
-        raise FloatingPointError(
-            f"worker {self._worker_index}, env {index} ({self._envs[index]}): "
-            f"{what} that is not finite: {np.array2string(np.asarray(value), threshold=20)}"
-        )
-
     def _act(self, seen: np.ndarray) -> tuple[np.ndarray, Any, Mapping[str, Any]]:
         """The actions to record, those to give the envs, and the policy's extra columns."""
         chosen, states, extra = self._policy.compute_actions(seen, [], **self._act_options)
@@ -275,28 +247,8 @@ class Sampler:
             return np.sign(rewards)
         return np.clip(rewards, -limit, limit) if limit else rewards
 
-    def _split(self, columns: Mapping[str, np.ndarray]) -> Iterator[tuple[int, SampleBatch]]:
-        """Each env's index with each of its episode fragments."""
-        for index in range(len(self._envs)):
-            rows = SampleBatch({name: column[index] for name, column in columns.items()})
-            for fragment in rows.split_by_episode():
-                yield index, fragment
-
-
-def _use_filtered(columns: dict[str, np.ndarray], observation_filter: MeanStdFilter) -> None:
-    """Make `obs` what the policy saw, and within an episode `new_obs` what it saw next."""
-    obs, raw = columns.pop("filtered"), columns["new_obs"]
-    new_obs = observation_filter(raw.reshape(-1, *raw.shape[2:])).reshape(obs.shape)
-    goes_on = ~columns["dones"][:, :-1]
-    new_obs[:, :-1][goes_on] = obs[:, 1:][goes_on]
-    columns["obs"], columns["new_obs"] = obs, new_obs
-
 
 def _action_rows(space: Any, rows: int) -> np.ndarray:
     if space.shape is None or space.dtype is None:
         raise ConfigError(f"unsupported action space {space}: use Box or Discrete")
     return np.zeros((rows, *space.shape), space.dtype)
-
-
-def _over_time(rows: np.ndarray, steps: int) -> np.ndarray:
-    return np.zeros((len(rows), steps, *rows.shape[1:]), rows.dtype)
