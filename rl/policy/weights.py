@@ -55,6 +55,9 @@ class Adam:
     """
 
     BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+    # Where the gradient stays zero, as behind a dead ReLU, a moment decays into subnormal floats,
+    # which are many times slower, and rounding keeps it there. Below these it moves no weight.
+    _LEAST_MEAN, _LEAST_SQUARE, _STEPS_PER_FLUSH = 1e-25, 1e-35, 100
 
     def __init__(self, size: int) -> None:
         self.steps = 0
@@ -78,6 +81,10 @@ class Adam:
         np.divide(mean, scratch, out=scratch)
         scratch *= lr * root_correction / (1 - self.BETA1**self.steps)
         parameters -= scratch
+
+        if self.steps % self._STEPS_PER_FLUSH == 0:
+            mean *= np.abs(mean, out=scratch) >= self._LEAST_MEAN
+            square *= square >= self._LEAST_SQUARE
 
     def get_state(self) -> dict[str, Any]:
         return {"steps": self.steps, "mean": self._mean.copy(), "square": self._square.copy()}

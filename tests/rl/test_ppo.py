@@ -133,6 +133,17 @@ def test_adam_follows_the_papers_update():
     np.testing.assert_allclose(actual, expected, atol=1e-5)
 
 
+def test_adams_moments_never_go_subnormal_once_a_gradient_has_vanished():
+    adam, weights = Adam(3), np.ones(3, np.float32)
+    adam.step(weights, np.array([1, 1e-8, 1e-16], np.float32), lr=0.1)
+    with np.errstate(under="raise"):
+        for _ in range(2000):
+            adam.step(weights, np.zeros(3, np.float32), lr=0.1)
+    state = adam.get_state()
+    assert not state["mean"].any()
+    assert (state["square"] > 0).tolist() == [True, True, False]
+
+
 def test_gradients_are_clipped_by_their_joint_norm():
     policy, batch = stale_batch(Identity, grad_clip=0.01)
     gradients, _ = policy.compute_gradients(batch)
