@@ -6,7 +6,6 @@ acknowledged; losing one is one-way, delayed and batched.
 
 from __future__ import annotations
 
-import collections
 import functools
 import weakref
 from collections.abc import Iterable, Sequence
@@ -26,15 +25,10 @@ _RELEASE_DELAY_SECONDS = 0.02
 class Hold:
     """While it lives, this process holds `id` at the head."""
 
-    __slots__ = ("__weakref__", "_objects", "id")
+    __slots__ = ("__weakref__", "id")
 
-    def __init__(self, objects: Objects, id_: int) -> None:
-        self._objects = objects
+    def __init__(self, id_: int) -> None:
         self.id = id_
-
-    def __del__(self) -> None:
-        if hasattr(self, "id"):
-            self._objects.drop(self.id)
 
 
 class Objects:
@@ -42,11 +36,11 @@ class Objects:
         self._client = client
         self._head = client.head
         self.refs: weakref.WeakValueDictionary[int, ObjectRef[Any]] = weakref.WeakValueDictionary()
-        self._holds: weakref.WeakValueDictionary[int, Hold] = weakref.WeakValueDictionary()
+        self._holds: dict[int, tuple[weakref.ref[Hold], ...]] = {}
         self.registered: set[int] = set()
         # Connections with replies half stored. Storing one again needs its anchor unreleased.
         self.receiving: set[object] = set()
-        self._dropped: collections.deque[int] = collections.deque()
+        self._dropped: dict[int, object] = {}
         self._release_due = False
         self._subscribed: set[int] = set()
         self._pinned: set[ObjectRef[Any]] = set()
@@ -54,10 +48,18 @@ class Objects:
 
     def hold(self, id_: int) -> Hold:
         with self._lock:
-            hold = self._holds.get(id_)
+            hold = self._living_hold(id_)
             if hold is None:
-                hold = self._holds[id_] = Hold(self, id_)
+                hold = Hold(id_)
+                # Ctrl-C can cut short a finalizer, but not this callback, which is all C.
+                # The later of two callbacks runs first.
+                record = functools.partial(self._dropped.__setitem__, id_)
+                self._holds[id_] = weakref.ref(hold, self._note_drop), weakref.ref(hold, record)
             return hold
+
+    def _living_hold(self, id_: int) -> Hold | None:
+        watches = self._holds.get(id_)
+        return watches[0]() if watches else None
 
     def granted(self, id_: int) -> Hold:
         """The hold on an id for which the head has already listed this process."""
@@ -82,11 +84,14 @@ class Objects:
             if new:
                 missing = self._head.ask(messages.TakeHold(new))
                 self.registered.update(new)
-                for id_ in missing:
-                    name = ids.object_binary(id_, self._client.settings.session).hex()
-                    if self.refs[id_]._call is None and self.refs[id_]._value is None:
-                        self.refs[id_]._value = Failure.of(ObjectLostError(name))
+                self._mark_lost(missing)
             return refs
+
+    def _mark_lost(self, missing: Sequence[int]) -> None:
+        for id_ in missing:
+            name = ids.object_binary(id_, self._client.settings.session).hex()
+            if self.refs[id_]._call is None and self.refs[id_]._value is None:
+                self.refs[id_]._value = Failure.of(ObjectLostError(name))
 
     def find_actor(self, question: messages.FindActor | messages.CreateActor) -> Any:
         """Ask a question whose answer, if any, is (an actor now held by us, its interface)."""
@@ -167,15 +172,13 @@ class Objects:
 
     def reconcile(self, dead_worker: int) -> None:
         with self._lock:
-            held = [id_ for id_ in list(self.registered) if ids.maker_of(id_) == dead_worker]
+            held = list(filter(lambda id_: ids.maker_of(id_) == dead_worker, list(self.registered)))
             self._head.tell(messages.Reconcile(dead_worker, held))
 
-    def drop(self, id_: int) -> None:
-        """Runs in finalizers, so it only queues."""
-        if not self._client.closed:
-            self._dropped.append(id_)
-            if not self._release_due:
-                self._client.steward.post(self._release_later)
+    def _note_drop(self, _: object) -> None:
+        """Runs as a finalizer, so it only queues."""
+        if not self._release_due and not self._client.closed:
+            self._client.steward.post(self._release_later)
 
     def _release_later(self) -> None:
         if not self._release_due:
@@ -194,13 +197,18 @@ class Objects:
         with self._lock:
             if self.receiving:
                 return
-            dropped = {self._dropped.popleft() for _ in range(len(self._dropped))}
-            released = [id_ for id_ in dropped if id_ not in self._holds]
+            # Those that are held again stay so until this returns, so no later drop is missed.
+            holds = {id_: self._living_hold(id_) for id_ in list(self._dropped)}
+            released = list(filter(lambda id_: holds[id_] is None, holds))
             self.registered.difference_update(released)
             self._subscribed.difference_update(released)
             if released:
                 self._head.tell(messages.Release(released))
                 self._client.actors.note_released(released)
+            for id_ in holds:  # last, so that an interrupted release is made again
+                if self._living_hold(id_) is None:
+                    self._holds.pop(id_, None)
+                self._dropped.pop(id_, None)
 
     def clear(self) -> None:
         self._pinned.clear()

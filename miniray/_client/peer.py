@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import socket
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,8 @@ class Peer:
         self._sock = socket.socket(fileno=fd)
         self._sock.setblocking(False)
         self._reader = Reader(self._sock)
-        self.writer = Writer(self._sock, lambda: client.steward.post(self._flush_later))
+        me = weakref.proxy(self)  # in a cycle, the reader's buffer would long outlive the socket
+        self.writer = Writer(self._sock, lambda: client.steward.post(me._flush_later))
         self._routines: set[int] = set()
         # Kept alive, because the worker may load it only for a later call with the same digest.
         self._code: dict[bytes, Value] = {}
@@ -78,7 +80,11 @@ class Peer:
         reader = self._reader
         reader.read()
         if reader.inbox:
-            self._store(reader.inbox)
+            try:
+                self._store(reader.inbox)
+            except (TypeError, ValueError):
+                calls.check_replies(reader.inbox)
+                raise
         if reader.ended:
             self._client.board.remove(self)  # the head will say what became of the worker
 
@@ -91,6 +97,7 @@ class Peer:
         for kind, id_, payload, extra in inbox:
             call = inflight.get(id_)
             if call is None:
+                self._discard(kind, payload, extra)
                 continue
             ref = call.ref
             if kind == RESULT and type(payload) is bytes and not ref._watchers and not call.stream:
@@ -106,6 +113,16 @@ class Peer:
         inbox.clear()
         if len(self._routines) > _MOST_ROUTINES:
             self.tidy_definitions()
+
+    def _discard(self, kind: int, payload: Any, extra: Any) -> None:
+        """Let go of what the head holds for us on account of a reply that nobody awaits."""
+        if kind == calls.RESULTS:
+            results = payload
+        else:
+            results = [payload if kind == calls.YIELDED else (payload, extra)]
+        for _, anchor in results:
+            if anchor:
+                self._client.objects.granted(anchor)
 
     def _store_unusual(self, call: Call, kind: int, payload: Any, extra: Any) -> None:
         client = self._client

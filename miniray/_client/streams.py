@@ -154,8 +154,8 @@ class ObjectRefGenerator:
         )
 
     def __del__(self) -> None:
-        stream = self._stream
-        if not stream.client.closed and stream.completion._value is None:
+        stream = getattr(self, "_stream", None)  # Ctrl-C may have cut `__init__` short
+        if stream and not stream.client.closed and stream.completion._value is None:
             stream.client.steward.post(stream.abandon)
 
 

@@ -61,6 +61,12 @@ while hits < HITS:
             hits += 1
     values = ray.get([ref for _, ref in made], timeout=20)
     assert [value[0] for value in values] == [number for number, _ in made]
+
+del made, values
+deadline = time.monotonic() + 15
+while ray.available_resources() != ray.cluster_resources():
+    assert time.monotonic() < deadline, f"something leaked: {ray.available_resources()}"
+    time.sleep(0.02)
 """
 
 
@@ -147,3 +153,19 @@ def test_finalizers_may_call_in_the_middle_of_anything(driver, action):
             assert [ray.get(ref) for [ref] in ray.get(refs, timeout=20)] == list(range(10))
         over = True
     """).finish()
+
+
+def test_the_result_of_a_call_that_was_sent_but_not_recorded_is_freed(start, eventually):
+    ray = start(num_cpus=1)
+
+    @ray.remote
+    class Maker:
+        def zeros(self, count):
+            return bytes(count)
+
+    actor, client = Maker.remote(), ray._session.scope().client
+    ray.get(actor.zeros.remote(0))
+    with client.board.lock:
+        actor.zeros.remote(200_000)._call.peer.inflight.clear()
+    ray.get(actor.zeros.remote(0))
+    eventually(lambda: ray.available_resources() == ray.cluster_resources())

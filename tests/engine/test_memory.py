@@ -84,6 +84,7 @@ def test_dropped_actors_leave_no_process_or_descriptor(ray, eventually):
         me = psutil.Process()
         return [each.num_fds() for each in (me, *me.children(recursive=True))]
 
+    ray.get(ray.remote(lambda: None).remote())  # the template has now finished starting
     before = census()
     for _ in range(10):
         ray.get(Plain.remote().ping.remote())
