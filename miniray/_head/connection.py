@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import socket
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -20,7 +21,8 @@ class Connection:
         self._sock = sock
         self._fd = sock.fileno()
         self._loop = asyncio.get_running_loop()
-        self.writer = Writer(sock, lambda: self._loop.add_writer(self._fd, self._flush))
+        me = weakref.proxy(self)  # in a cycle, the reader's buffer would long outlive the socket
+        self.writer = Writer(sock, lambda: me._loop.add_writer(me._fd, me._flush))
 
     def listen(self, on_message: Callable[[Any, int], None], on_end: Callable[[], None]) -> None:
         self._reader = Reader(self._sock)

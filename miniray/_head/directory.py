@@ -117,6 +117,8 @@ class Directory:
             if entry is None or entry.holders or entry.pins:
                 continue
             del self.entries[id_]
+            if promised := self._promised.get(maker_of(id_)):
+                promised.discard(id_)
             for inner in entry.contains:
                 self.entries[inner].pins -= 1
             candidates.extend(entry.contains)

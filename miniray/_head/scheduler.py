@@ -15,6 +15,7 @@ from miniray._wire.payloads import Payload
 
 _SURPLUS_IDLE_SECONDS = 1.0
 _EXIT_GRACE_SECONDS = 30.0
+_MOST_FAILED_STARTS = 5
 
 
 class Request:
@@ -26,6 +27,7 @@ class Request:
         self.shape = shape
         self.label = label
         self.depth = depth
+        self.failed_starts = 0
 
     def on_ready(self, worker: Worker) -> None:
         raise NotImplementedError
@@ -137,9 +139,19 @@ class Scheduler:
             if not spare.leaving:
                 self.kill(spare)
 
+    def requeue_if_unstarted(self, worker: Worker) -> None:
+        """A worker that died before it was ready ran nothing, so its request gets another."""
+        request = worker.request
+        if request and not worker.ready and not worker.leaving:
+            request.failed_starts += 1
+            if request.failed_starts < _MOST_FAILED_STARTS:
+                worker.request = None
+                self.submit(request)
+
     def mark_ready(self, worker: Worker) -> None:
         worker.ready = True
         if worker.request and not worker.leaving:
+            worker.request.failed_starts = 0
             worker.request.on_ready(worker)
 
     def vacate(self, worker: Worker) -> None:

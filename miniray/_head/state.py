@@ -82,6 +82,7 @@ class Head:
     def worker_exited(self, id_: int, reason: str) -> None:
         """Call this only after handling all that the worker sent."""
         worker = self.scheduler.workers[id_]
+        self.scheduler.requeue_if_unstarted(worker)
         request = worker.request
         self.leases.announce_end(worker, reason)
         self.scheduler.remove(worker)
@@ -166,7 +167,8 @@ class Head:
             return
         request = worker.request
         self.scheduler.kill(worker)
-        self.scheduler.vacate(worker)
+        if not isinstance(request, Actor):  # an actor's callers hear of it at its worker's exit
+            self.scheduler.vacate(worker)
         if request:
             request.on_refused(failure_payload(RuntimeEnvSetupError(message.setup_error)))
 

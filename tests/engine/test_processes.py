@@ -131,6 +131,24 @@ def test_an_actor_killed_while_starting_is_restarted(start):
         assert ray.get(actor.ping.remote())
 
 
+@pytest.mark.parametrize("kind", ["task", "actor"])
+def test_a_worker_that_dies_while_starting_is_replaced(start, tmp_path, kind):
+    ray = start(num_cpus=1)
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import os\nif not os.path.exists({str(tmp_path / 'died')!r}):\n"
+        f"    os.mkdir({str(tmp_path / 'died')!r})\n    os.kill(os.getpid(), 9)\n"
+    )
+
+    @ray.remote(runtime_env={"env_vars": {"PYTHONPATH": str(tmp_path)}})
+    class Actor:
+        def ping(self):
+            return True
+
+    task = ray.remote(max_retries=0, runtime_env={"env_vars": {"PYTHONPATH": str(tmp_path)}})
+    assert ray.get(task(lambda: True).remote() if kind == "task" else Actor.remote().ping.remote())
+    assert (tmp_path / "died").exists()
+
+
 def test_portable_paths(start, monkeypatch):
     monkeypatch.setenv("MINIRAY_PORTABLE", "1")
     monkeypatch.delattr(os, "memfd_create", raising=False)
