@@ -1,0 +1,1 @@
+"""Time and memory at a tenth and at the whole of each limit."""

@@ -1,0 +1,39 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from bench.scale.cli import is_linear
+from bench.soak import vitals
+
+
+def bench(*args):
+    return subprocess.run(
+        [sys.executable, "-m", "bench", *args],
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+    )
+
+
+@pytest.mark.timeout(240)
+@pytest.mark.parametrize("minutes", ["0.04", pytest.param("2", marks=pytest.mark.slow)])
+def test_a_soak_passes(minutes):
+    run = bench("soak", "--minutes", minutes)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert " 0 wrong answers" in run.stdout
+    assert "Killing the template gave errors" in run.stdout
+
+
+def test_a_leak_is_told_from_warming_up():
+    samples = [{"leaky MB": 20.0 + n, "warm MB": 20.0 + 10 * min(n, 2)} for n in range(12)]
+    verdicts = {name: flat for name, (*_, flat) in vitals.trends(samples).items()}
+    assert verdicts == {"leaky MB": False, "warm MB": True}
+    assert not vitals.trends(samples[:3])
+
+
+def test_quadratic_growth_is_told_from_linear():
+    assert is_linear((1, 1e6), (11, 11e6))
+    assert not is_linear((1, 1e6), (90, 11e6))
+    assert not is_linear((1, 1e6), (11, 90e6))
