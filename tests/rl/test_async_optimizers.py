@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import rl
+from tests.rl.stepping import step_until
 from tests.rl.toys import Counter, Recorder
 
 pytestmark = [pytest.mark.slow_on_ray, pytest.mark.usefixtures("toys_travel_by_value")]
@@ -37,13 +38,6 @@ def apex(workers, stopping):
         return stopping(rl.AsyncReplayOptimizer(options.pop("workers", workers), **options))
 
     return make
-
-
-def step_until(optimizer, condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never became true"
-        optimizer.step()
 
 
 def leaves(stats, prefix=""):

@@ -9,6 +9,7 @@ import pytest
 
 import rl
 from tests.rl import toys
+from tests.rl.stepping import step_until
 
 pytestmark = pytest.mark.usefixtures("toys_travel_by_value")
 slow_on_ray = pytest.mark.slow_on_ray
@@ -66,13 +67,6 @@ def optimizing(stopping):
     return make
 
 
-def step_until(optimizer, condition):
-    deadline = time.monotonic() + 40
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never became true"
-        optimizer.step()
-
-
 def train_until_solved(trainer):
     results = []
     while len(results) < 3 or toys.greedy_return(trainer, toys.Identity()) < 10:
@@ -124,10 +118,10 @@ def test_a_fault_in_the_middle_of_a_batch_costs_only_that_worker(name, fault, op
     first, second = workers.remote_workers()
     cause = {"exit": "died", "hang": "sample_timeout_s=1 ", "raise": "simulator crashed"}[fault]
     with pytest.warns(RuntimeWarning, match=f"(?s)worker 1 failed and is replaced.*{cause}"):
-        step_until(optimizer, lambda: first not in workers.remote_workers())
+        step_until(optimizer, lambda: first not in workers.remote_workers(), seconds=40)
     assert workers.remote_workers()[1] == second
     assert board.count("closed-1") == (fault == "raise")
-    step_until(optimizer, lambda: board.count("faults") == 2)
+    step_until(optimizer, lambda: board.count("faults") == 2, seconds=40)
 
 
 @slow_on_ray
@@ -135,7 +129,7 @@ def test_a_fault_in_the_middle_of_a_batch_costs_only_that_worker(name, fault, op
 def test_by_default_a_hang_is_an_error_that_names_the_worker(name, optimizing, board):
     optimizer = optimizing(name, faulty(board, "hang", worker=2), sample_timeout_s=1)
     with pytest.raises(TimeoutError, match=r"worker 2 timed out.*sample_timeout_s=1 "):
-        step_until(optimizer, lambda: False)
+        step_until(optimizer, lambda: False, seconds=40)
 
 
 @slow_on_ray
@@ -172,7 +166,7 @@ def test_three_failed_replacements_in_a_row_stop_the_run(name, stage, optimizing
         pytest.warns(RuntimeWarning) as caught,
         pytest.raises(RuntimeError, match=r"(?s)worker 1 .* 3 replacements in a row.*much"),
     ):
-        step_until(optimizer, lambda: False)
+        step_until(optimizer, lambda: False, seconds=40)
     assert (len(caught), board.count("made")) == (3, 4)
 
 
@@ -181,7 +175,7 @@ def test_three_failed_replacements_in_a_row_stop_the_run(name, stage, optimizing
 def test_failures_with_work_between_them_never_add_up_and_no_episode_is_replayed(optimizing, board):
     env = faulty(board, "raise", times=4)
     optimizer = optimizing("SyncSamplesOptimizer", env, num_workers=1, seed=0, **TOLERANT)
-    step_until(optimizer, lambda: board.count("faults") == 5)
+    step_until(optimizer, lambda: board.count("faults") == 5, seconds=40)
     batches = optimizer.workers.local_worker().get_policy().learned
     assert len({batch["eps_id"][0] for batch in batches}) == len(batches) == 6
     assert [batch["actions"][0, 0] for batch in batches] == list(range(6))
@@ -253,16 +247,16 @@ def test_a_result_never_counts_a_dead_worker_as_healthy(ray, stopping):
 @slow_on_ray
 def test_a_frozen_shard_is_replaced_and_warms_up_again(ray, optimizing):
     optimizer = optimizing("AsyncReplayOptimizer", toys.Counter, 1, sample_timeout_s=1, **TOLERANT)
-    step_until(optimizer, lambda: optimizer.num_steps_trained)
+    step_until(optimizer, lambda: optimizer.num_steps_trained, seconds=40)
     [shard] = optimizer.replay_actors
     kill(ray, shard, signal.SIGSTOP)
     with pytest.warns(RuntimeWarning, match="replay shard 0 timed out"):
-        step_until(optimizer, lambda: optimizer.replay_actors != [shard])
+        step_until(optimizer, lambda: optimizer.replay_actors != [shard], seconds=40)
 
     def memory():
         return optimizer.stats()["replay_shard_0"]["policy_default_policy"]
 
-    step_until(optimizer, lambda: memory()["sampled_count"])
+    step_until(optimizer, lambda: memory()["sampled_count"], seconds=40)
     assert memory()["added_count"] >= optimizer.learning_starts
 
 
