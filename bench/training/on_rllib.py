@@ -12,10 +12,10 @@ from bench.training import settings as s
 
 
 @contextmanager
-def ppo(workers: int, threads: int, old_stack: bool) -> Iterator[Callable[[], int]]:
+def ppo(workers: int, threads: int) -> Iterator[Callable[[], int]]:
     if not ray.is_initialized():
         ray.init(num_cpus=s.CORES, include_dashboard=False)
-    algorithm = _config(workers, old_stack).build_algo()
+    algorithm = _config(workers).build_algo()
     torch.set_num_threads(threads)
     try:
         yield lambda: int(algorithm.train()["num_env_steps_sampled_lifetime"])
@@ -23,7 +23,7 @@ def ppo(workers: int, threads: int, old_stack: bool) -> Iterator[Callable[[], in
         algorithm.stop()
 
 
-def _config(workers: int, old_stack: bool) -> Any:
+def _config(workers: int) -> Any:
     config = PPOConfig().environment(s.ENV).debugging(seed=0)
     config.env_runners(
         num_env_runners=workers,
@@ -31,6 +31,7 @@ def _config(workers: int, old_stack: bool) -> Any:
         rollout_fragment_length=s.FRAGMENT,
     )
     config.training(
+        train_batch_size_per_learner=s.PPO_BATCH,
         minibatch_size=s.PPO_BATCH,
         num_epochs=s.EPOCHS,
         lr=s.PPO_LR,
@@ -43,9 +44,4 @@ def _config(workers: int, old_stack: bool) -> Any:
         kl_coeff=0.0,
     )
     model = {"fcnet_hiddens": s.PPO_HIDDENS, "fcnet_activation": "tanh", "vf_share_layers": False}
-    if not old_stack:
-        return config.training(train_batch_size_per_learner=s.PPO_BATCH).rl_module(
-            model_config=model
-        )
-    config.api_stack(enable_rl_module_and_learner=False, enable_env_runner_and_connector_v2=False)
-    return config.training(train_batch_size=s.PPO_BATCH, model=model)
+    return config.rl_module(model_config=model)

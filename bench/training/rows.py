@@ -40,7 +40,7 @@ PPO_SETUPS: dict[str, list[Setup]] = {
         {"subprocesses": True, "threads": 1},
         *({"subprocesses": False, "threads": threads} for threads in s.THREAD_COUNTS),
     ],
-    "rllib": [{**each, "old_stack": old} for old in (False, True) for each in _WORKERS_OR_THREADS],
+    "rllib": _WORKERS_OR_THREADS,
 }
 
 ROLLOUT_WORKERS = [count for count in (0, 1, 2, 4, 8, 16) if count <= 2 * s.CORES]
