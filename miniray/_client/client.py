@@ -125,6 +125,9 @@ class Client:
         self._failures.add(failure)
         return failure
 
+    def _unseen_failures(self) -> list[Payload]:
+        return [failure.payload for failure in self._failures if failure.on_unseen]
+
     def _report_unseen(self, payload: Payload) -> None:
         """Runs in a finalizer."""
         if not self.closed:
@@ -151,7 +154,7 @@ class Client:
             self.objects.share(ref._value)
         with self.board.lock:
             self.check_open()
-            missing = [ref for ref in inputs if ref._value is None]
+            missing = list(filter(lambda ref: ref._value is None, inputs))
             call.missing = len(missing)
             arrived = functools.partial(self._argument_arrived, call)
             for ref in missing:
@@ -287,7 +290,7 @@ class Client:
             for peer in self._peers():
                 peer.close()
             self.board.close()
-            unseen = [failure.payload for failure in self._failures if failure.on_unseen]
+            unseen = self._unseen_failures()
         self.head.close()
         self.objects.clear()
         self.arena.close()

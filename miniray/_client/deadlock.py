@@ -29,8 +29,9 @@ def wait_unless_stuck(
     label = running[1].function_name if running else ""
     wait, pause, reported = client.next_id(), _FIRST_PAUSE_SECONDS, False
     try:
-        while not client.board.wait_until(done, pause):
-            pause = min(pause * _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS)
+        while True:
+            if client.board.wait_until(done, pause):
+                return
             client.board.pump_all()
             if client.steward.is_held_up_by_this_thread() and _needs_steward(refs):
                 raise DeadlockError(
@@ -44,6 +45,7 @@ def wait_unless_stuck(
                 report = messages.Waiting(scope.worker, wait, holds_up, label, needs or [()])
                 if (verdict := client.head.ask(report)) and not done():
                     raise DeadlockError(f"This wait can never end: {verdict}")
+            pause = min(pause * _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS)
     finally:
         if reported and holds_up:
             client.head.tell(messages.DoneWaiting(holds_up))

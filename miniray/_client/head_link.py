@@ -61,11 +61,8 @@ class HeadLink:
                 reader.read()
         while True:
             with self.lock:
-                for answer in inbox[:]:
-                    if answer[0] == number:
-                        inbox.remove(answer)
-                        del inbox[:-_MOST_UNCLAIMED]  # questions that were interrupted
-                        return answer[1]
+                if answer := self._claim(number):
+                    return answer[1]
                 if not self._open or reader.ended:
                     raise RaySystemError(HEAD_DIED if self._open else "miniray was shut down.")
                 count = len(inbox)
@@ -74,6 +71,15 @@ class HeadLink:
                     continue
                 arrival = Poller([self._sockets[1].fileno()])
             arrival.poll(_RECHECK_MILLISECONDS)
+
+    def _claim(self, number: int) -> Frame | None:
+        inbox = self._reader.inbox
+        for answer in inbox[:]:
+            if answer[0] == number:
+                inbox.remove(answer)
+                del inbox[:-_MOST_UNCLAIMED]  # questions that were interrupted
+                return answer
+        return None
 
     def hang_up(self) -> None:
         """Tell the head that this client has finished, and release any thread that is asking."""

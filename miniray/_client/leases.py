@@ -8,7 +8,6 @@ from the worker, which may be holding its GIL or be dead.
 
 from __future__ import annotations
 
-import contextlib
 import os
 import struct
 import time
@@ -71,14 +70,15 @@ class TaskPeer(Peer):
 
     def take_back(self) -> list[Call]:
         """The tasks that have not started, and now never will here."""
-        with contextlib.suppress(BlockingIOError):
+        try:
             first = int.from_bytes(os.read(self._draw_fd, 1 << 16)[:TICKET_BYTES], "little")
-            unstarted = [call for call in list(self.inflight.values()) if call.ticket >= first]
-            for call in unstarted:
-                call.peer = None
-                del self.inflight[call.id]
-            return unstarted
-        return []
+        except BlockingIOError:
+            return []
+        unstarted = [call for call in list(self.inflight.values()) if call.ticket >= first]
+        for call in unstarted:
+            call.peer = None
+            del self.inflight[call.id]
+        return unstarted
 
     def abandon(self) -> None:
         if self._open:

@@ -58,8 +58,8 @@ class Switchboard:
 
     def pump(self, events: Events, me: _Sleeper | None = None) -> None:
         """Store the replies on these sockets. The lock must be held."""
-        try:
-            for fd, _ in events:
+        for fd, _ in events:
+            try:
                 peer = self.peers.get(fd)
                 if peer is not None:
                     peer.collect()
@@ -67,14 +67,17 @@ class Switchboard:
                     me.bell.silence()
                     continue
                 if len(self.sleepers) > (me is not None):
-                    # This thread's other waits too: a signal handler may have run inside one.
-                    for sleeper in self.sleepers[:]:
-                        if sleeper is not me:
-                            sleeper.bell.ring()
-        except BaseException:
-            self._torn = True  # first, because a second interrupt can land in any call
-            self._on_interrupt()
-            raise
+                    self._wake_all_but(me)
+            except BaseException:
+                self._torn = True  # first, because a second interrupt can land in any call
+                self._on_interrupt()
+                raise
+
+    def _wake_all_but(self, me: _Sleeper | None) -> None:
+        """This thread's other waits too: a signal handler may have run inside one."""
+        for sleeper in self.sleepers[:]:
+            if sleeper is not me:
+                sleeper.bell.ring()
 
     def pump_now(self) -> None:
         with self.lock:
@@ -90,8 +93,11 @@ class Switchboard:
         """Store every reply that has been written so far."""
         with self.lock:
             for peer in list(self.peers.values()):
-                while peer.fd in self.peers and peer.has_more():
-                    self.pump([(peer.fd, 0)])
+                self._pump_dry(peer)
+
+    def _pump_dry(self, peer: Peer) -> None:
+        while peer.fd in self.peers and peer.has_more():
+            self.pump([(peer.fd, 0)])
 
     def recover(self) -> None:
         """Finish what an interrupted `pump` left."""
@@ -112,7 +118,9 @@ class Switchboard:
             self.sleepers.append(me)
             if self._torn:
                 self._on_interrupt()
-            while not done():
+            while True:
+                if done():
+                    return True
                 if self.fault is not None:
                     raise self.fault()
                 if me.version != self.version:
@@ -124,9 +132,7 @@ class Switchboard:
                 events = me.poller.wait(seconds)
                 with self.lock:
                     self.pump(events, me)
-                if deadline is not None:
-                    seconds = deadline - time.monotonic()
-            return True
+                seconds = None if deadline is None else deadline - time.monotonic()
         finally:
             if me in self.sleepers:
                 self.sleepers.remove(me)

@@ -75,8 +75,7 @@ class Writer:
         """Send what the socket takes. True if nothing is left."""
         outbox = self._outbox
         try:
-            while outbox:
-                self._advance(outbox)
+            self._send_all(outbox)
         except ConnectionError:
             self.discard()
         except OSError as error:
@@ -98,6 +97,10 @@ class Writer:
             if isinstance(ledger, _WithDescriptors):
                 ledger.close()
         self._outbox.clear()
+
+    def _send_all(self, outbox: list[list[Any]]) -> None:
+        while outbox:
+            self._advance(outbox)
 
     def _advance(self, outbox: list[list[Any]]) -> None:
         ledger = outbox[0]

@@ -46,16 +46,19 @@ class IMapIterator:
         """The next result. Raises TimeoutError after `timeout` seconds, and loses nothing."""
         deadline = None if timeout is None else time.monotonic() + timeout
         with self._lock:
-            while not self._results:
+            while True:
+                if self._results:
+                    return self._results.popleft()
                 if not self._running:
                     failure, self._failure = self._failure, None
                     raise StopIteration if failure is None else failure
                 self._collect(None if deadline is None else max(deadline - time.monotonic(), 0))
-            return self._results.popleft()
 
     def _run_to_end(self) -> None:
         with self._lock:
-            while self._running:
+            while True:
+                if not self._running:
+                    return
                 self._collect(None)
 
     def _submit(self, slot: int) -> None:
