@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Final, NamedTuple
 
+from miniray._wire.framing import Frame, not_a_message
+
 # Caller to worker.
 CALL: Final = 0  # call id, routine key, ticket or 0, arguments, ((slot, payload), ...)
 ROUTINE: Final = 1  # key, Routine
@@ -38,3 +40,9 @@ class Routine(NamedTuple):
     concurrency_group: str | None
     backpressure: int
     module: str = ""
+
+
+def check_replies(frames: list[Frame]) -> None:
+    for frame in frames:
+        if type(frame) is not tuple or len(frame) != 4:
+            raise not_a_message(frame) from None

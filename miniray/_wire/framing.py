@@ -39,6 +39,10 @@ class ProtocolError(Exception):
     """The other side sent bytes that are not a message."""
 
 
+def not_a_message(frame: object) -> ProtocolError:
+    return ProtocolError(f"received a frame that is not a message: {frame!r:.200}")
+
+
 def new_unpacker() -> msgpack.Unpacker:
     """An incremental decoder: `feed` it bytes, and iterate for the whole frames so far."""
     return msgpack.Unpacker(

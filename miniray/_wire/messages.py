@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from miniray._wire.framing import Frame, ProtocolError, pack
+from miniray._wire.framing import Frame, not_a_message, pack
 from miniray._wire.payloads import Payload
 
 RESOURCE_UNIT = 10_000  # quantities are whole numbers of this fraction, so sums are exact
@@ -395,7 +395,7 @@ def decode(frame: Frame) -> tuple[Any, int]:
         name, question, fields = frame
         return _TYPES[name](*fields), question
     except (KeyError, TypeError, ValueError):
-        raise ProtocolError(f"not a message: {frame!r:.200}") from None
+        raise not_a_message(frame) from None
 
 
 def as_grant(fields: Sequence[Any]) -> Grant:

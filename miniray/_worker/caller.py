@@ -12,7 +12,7 @@ from typing import Any
 from miniray._io.reader import Reader
 from miniray._wire import calls
 from miniray._wire.calls import TICKET_BYTES, Routine
-from miniray._wire.framing import Frame
+from miniray._wire.framing import Frame, not_a_message
 from miniray._wire.payloads import Payload
 
 # The default holds about 280 small replies, fewer than pile up while a caller is still submitting.
@@ -56,6 +56,8 @@ class Caller:
         elif frame[0] == calls.FORGET:
             self._code.clear()
             self.bindings.clear()
+        else:
+            raise not_a_message(frame)
 
     def draw(self, ticket: int) -> bool:
         """Whether this task is still ours to run. A later ticket is kept for its own task."""

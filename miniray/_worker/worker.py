@@ -16,6 +16,7 @@ from miniray._io.bell import Bell
 from miniray._io.poller import Poller
 from miniray._wire import calls, ids, messages
 from miniray._wire.calls import CALL
+from miniray._wire.framing import not_a_message
 from miniray._wire.interface import load_interface
 from miniray._wire.payloads import failure_payload
 from miniray._worker import inputs, output, results
@@ -63,6 +64,8 @@ class Worker:
         reader, scope, run = caller.reader, self._scope, self._executor.run
         reader.read()
         for frame in reader.take():
+            if type(frame) is not tuple or not frame:
+                raise not_a_message(frame)
             if frame[0] != CALL:
                 if frame[0] == calls.LEASE:
                     scope.accept(messages.as_grant(frame[1]))
