@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import pytest
-from jupyter_client.manager import KernelManager
 
 from miniray import _machine
 
@@ -68,7 +67,9 @@ def cell(tmp_path, monkeypatch):
     """cell(source) runs it in a Jupyter kernel, and returns what it printed."""
     for name in "JUPYTER_DATA_DIR", "IPYTHONDIR":
         monkeypatch.setenv(name, str(tmp_path))
-    manager = KernelManager(ip="127.0.0.1", connection_file=str(tmp_path / "kernel.json"))
+    pytest.importorskip("ipykernel")
+    kernels = pytest.importorskip("jupyter_client.manager")
+    manager = kernels.KernelManager(ip="127.0.0.1", connection_file=str(tmp_path / "kernel.json"))
     manager.kernel_spec.argv[0] = sys.executable
     manager.start_kernel(cwd=tmp_path)
     client = manager.client()
