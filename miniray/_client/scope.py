@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from miniray._wire import messages
 from miniray._wire.calls import Routine
-from miniray._wire.ids import DRIVER
 
 if TYPE_CHECKING:
     from miniray._client.client import Client
@@ -47,10 +46,6 @@ class Scope:
         self._lends_cpus = False
         self._blocked_threads = 0
         self._lock = threading.RLock()
-
-    @property
-    def is_driver(self) -> bool:
-        return self.worker == DRIVER
 
     @property
     def current_call(self) -> Running | None:
