@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 import miniray as ray
+from bench.processes import family
 from bench.soak import programs, vitals
 from bench.soak.chaos import Interrupter, Killer
 from bench.soak.work import Claim, Work
@@ -25,6 +26,7 @@ _OPERATIONS_AT_ONCE = 24
 _LONGEST_CYCLE_SECONDS = 10
 _FEWEST_CYCLES = 2
 _STORM_SHARE = 0.7
+_PROCESSES_AT_REST = 10  # driver, head, two templates, four actors and two idle workers
 
 
 def _expect_progress() -> None:
@@ -62,6 +64,8 @@ class _Soak:
                 self._settle()
                 self._work_for(min(cycle, left) * (1 - _STORM_SHARE), stormy=False)
             self._settle()
+            if cycle == _LONGEST_CYCLE_SECONDS:
+                self._await_rest()
             self._take_sample(time.monotonic() - began)
 
     def _work_for(self, seconds: float, stormy: bool) -> None:
@@ -96,6 +100,11 @@ class _Soak:
         gc.collect()
         if not self._await(lambda: ray.available_resources() == ray.cluster_resources()):
             self._fail(f"only {ray.available_resources()} is free, of {ray.cluster_resources()}")
+
+    def _await_rest(self) -> None:
+        """Surplus workers linger for a second or two, and would blur the figures."""
+        if not self._await(lambda: len(family(os.getpid())) <= _PROCESSES_AT_REST):
+            self._fail(f"{len(family(os.getpid()))} processes remain with no work out")
 
     @staticmethod
     def _await(condition: Callable[[], bool]) -> bool:

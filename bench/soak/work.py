@@ -212,6 +212,8 @@ class Work:
         """As with any iterator, Ctrl-C can lose the one item that `next` was handing over."""
         (start, length), count = self._array(), self._random.randint(0, 6)
         source = self._random.choice([programs, *self._waiters]).count_up
+        ahead = self._random.choice([-1, 1, 2])
+        source = source.options(_generator_backpressure_num_objects=ahead)
         stream = source.remote(start, count, length)
         expected = [(n, n, length) for n in range(start, start + count)]
         refs: list[Any] = []

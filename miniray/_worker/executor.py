@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-import collections
+import contextlib
 import inspect
 import pickle
 import threading
@@ -38,7 +38,7 @@ class Executor:
         self.instance: object = None
         # The task whose own code is running, and which a cancel may therefore interrupt.
         self.interruptible = 0
-        self._consumed: collections.Counter[int] = collections.Counter()
+        self._consumed: dict[int, int] = {}
         self._progress = threading.Condition()
 
     def run(self, caller: Caller, binding: Binding, frame: Frame) -> None:
@@ -74,7 +74,8 @@ class Executor:
             if binding.awaited:
                 value = await value
             if binding.routine.returns == calls.STREAMING:
-                value = await self._stream_async(caller, binding, call, value)
+                with self._following_consumer(call):
+                    value = await self._stream_async(caller, binding, call, value)
             reply = self._reply_for(caller, binding, call, value)
         except (SystemExit, AsyncioActorExit):
             raise
@@ -120,7 +121,8 @@ class Executor:
         client = self._client
         if binding.routine.returns == calls.STREAMING:
             if value is not None:
-                self._stream(caller, binding, call, value)
+                with self._following_consumer(call):
+                    self._stream(caller, binding, call, value)
             return pack((RESULT, call, _NONE, 0))
         if binding.plain:
             try:
@@ -157,17 +159,29 @@ class Executor:
         result = results.deliverable(self._client, caller.client, item)
         caller.reply(pack((calls.YIELDED, call, result, index)))
 
+    @contextlib.contextmanager
+    def _following_consumer(self, call: int) -> Iterator[None]:
+        self._consumed[call] = 0
+        try:
+            yield
+        finally:
+            del self._consumed[call]
+
     def _await_consumer(self, caller: Caller, call: int, index: int, limit: int) -> None:
         """A stream whose consumer has died is cancelled."""
         if limit > 0:
             with self._progress:
-                while index + 1 - self._consumed[call] >= limit and call not in self._cancelled:
+                while (
+                    index + 1 - self._consumed.get(call, index + 1) >= limit
+                    and call not in self._cancelled
+                ):
                     if not self._progress.wait(_CONSUMER_CHECK_SECONDS) and caller.has_gone():
                         self._cancelled.add(call)
 
     def note_progress(self, call: int, consumed: int) -> None:
         with self._progress:
-            self._consumed[call] = max(consumed, self._consumed[call])
+            if consumed > self._consumed.get(call, consumed):
+                self._consumed[call] = consumed
             self._progress.notify_all()
 
     def _check_cancelled(self, call: int) -> None:
