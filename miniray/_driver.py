@@ -36,8 +36,9 @@ class Driver:
             answers, far_answers = socket.socketpair()
             undo.enter_context(link), undo.enter_context(answers)
             far = [theirs.enter_context(end).fileno() for end in (far_link, far_answers)]
-            self._relays = [OutputRelay("stdout"), OutputRelay("stderr")]
-            for relay in self._relays:
+            self._relays: list[OutputRelay] = []
+            for relay in map(OutputRelay, ("stdout", "stderr")):
+                self._relays.append(relay)
                 undo.callback(relay.close)
                 theirs.callback(os.close, relay.writing_fd)
             # Its own session keeps the terminal's Ctrl-C from everything but the driver.
@@ -50,6 +51,8 @@ class Driver:
                 pass_fds=[*far, *settings.arena_fds],
                 start_new_session=True,
             )
+            undo.callback(self._process.wait)
+            undo.callback(self._process.kill)
             theirs.close()
             with contextlib.suppress(ConnectionError):
                 answers.sendall(messages.encode(settings))

@@ -96,7 +96,11 @@ class Arena:
     def __init__(self, fds: Sequence[int]) -> None:
         self.memory = _File(fds[0], 0)
         self.disk = _File(fds[1], self.memory.end)
-        self.header = memoryview(self.memory.mapping)[:HEADER_SIZE]
+        try:
+            self.header = memoryview(self.memory.mapping)[:HEADER_SIZE]
+        except OSError:  # a mapping takes a descriptor of its own
+            self.close()
+            raise
 
     def _file(self, offset: int) -> _File:
         return self.memory if offset < self.memory.end else self.disk

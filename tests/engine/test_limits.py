@@ -62,6 +62,29 @@ def test_a_driver_without_descriptors(run):
     """)
 
 
+def test_init_without_descriptors_can_be_tried_again(run):
+    run("""
+        ray.init(num_cpus=1)  # imports all that it needs
+        ray.shutdown()
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        hoard, errors = [], []
+        with contextlib.suppress(OSError):
+            while True:
+                hoard.append(os.dup(0))
+        while not ray.is_initialized():
+            os.close(hoard.pop())
+            try:
+                ray.init(num_cpus=1)
+            except OSError as error:
+                errors.append(str(error))
+        assert errors and all("Too many open files" in error for error in errors), errors
+        assert len(errors) < 30, "the failed attempts leaked"
+        for fd in hoard:
+            os.close(fd)
+        assert ping(Actor.remote())
+    """)
+
+
 @pytest.mark.parametrize(
     "limit", [48, *(pytest.param(n, marks=pytest.mark.slow) for n in (49, 50, 51, 128))]
 )
