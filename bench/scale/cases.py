@@ -83,8 +83,8 @@ def _one_get(size: int, meter: Meter) -> bool:
     """Each is large enough for the object store."""
     with meter.span():
         refs = [ray.put(np.full(13_000, number)) for number in range(size)]
-        lasts = [array[-1] for array in ray.get(refs)]
-    return lasts == list(range(size))
+        smallest = [array.min() for array in ray.get(refs)]
+    return smallest == list(range(size))
 
 
 def _queued_tasks(size: int, meter: Meter) -> bool:

@@ -70,6 +70,7 @@ class _Soak:
 
     def _work_for(self, seconds: float, stormy: bool) -> None:
         deadline, work = time.monotonic() + seconds, self._work
+        work.stormy = stormy
         while time.monotonic() < deadline:
             _expect_progress()
             claims = [

@@ -71,6 +71,7 @@ class Work:
             self.cancelled_task: 1,
             self.cancelled_async_call: 1,
         }
+        self.stormy = False
         self.was_killed: Callable[[int], bool] = lambda pid: False
 
     def choose(self, count: int) -> list[Callable[[], Claim]]:
@@ -229,7 +230,7 @@ class Work:
         return Claim(observe, expected)
 
     def cancelled_task(self) -> Claim:
-        force = self._random.random() < 0.2
+        force = self._random.random() < 0.2 and self.stormy  # it kills a worker
         ref = programs.never_end.remote(not force and self._random.random() < 0.3)
         ray.wait([ref], timeout=self._random.choice([0, 0.002, 0.02]))
         ray.cancel(ref, force=force)
