@@ -76,9 +76,11 @@ class PPOPolicy(ActorCriticPolicy):
         new, old = self.action_distribution(weights, batch), self.behaviour_distribution(batch)
 
         ratio = (new.log_prob(batch["actions"]) - old.log_prob(batch["actions"])).exp()
-        clipped_ratio = ratio.clamp(1 - config["clip_param"], 1 + config["clip_param"])
+        # The lesser of two terms. The clipped one is less only where it is constant, so it needs
+        # no gradient, and as a ceiling it costs far less to differentiate than `minimum` does.
+        clipped_ratio = ratio.detach().clamp(1 - config["clip_param"], 1 + config["clip_param"])
         advantages = batch["advantages"]
-        policy_loss = -(ratio * advantages).minimum(clipped_ratio * advantages).mean()
+        policy_loss = -(ratio * advantages).clamp_max(clipped_ratio * advantages).mean()
 
         values = self.values(weights, batch)
         value_error = (values - batch["value_targets"]).square()

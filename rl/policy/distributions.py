@@ -26,7 +26,7 @@ class Categorical:
         self._first_action = first_action
 
     def log_prob(self, actions: Tensor) -> Tensor:
-        indices = actions.long() - self._first_action
+        indices = actions.long() - self._first_action if self._first_action else actions.long()
         return self._log_probs.gather(1, indices.unsqueeze(1)).squeeze(1)
 
     def entropy(self) -> Tensor:
