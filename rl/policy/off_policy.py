@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from rl.config import NON_NEGATIVE
 from rl.policy.gradient_policy import GradientPolicy
 from rl.policy.weights import Weights
 from rl.replay.n_step import n_step
+from rl.rules import NON_NEGATIVE
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator
 
