@@ -212,9 +212,13 @@ class Work:
     def generator(self) -> Claim:
         """As with any iterator, Ctrl-C can lose the one item that `next` was handing over."""
         (start, length), count = self._array(), self._random.randint(0, 6)
-        source = self._random.choice([programs, *self._waiters]).count_up
-        ahead = self._random.choice([-1, 1, 2])
-        source = source.options(_generator_backpressure_num_objects=ahead)
+        source: Any = programs.count_up
+        if self._random.random() < 0.6:  # a throttled task would keep its CPU from earlier claims
+            method, ahead = (
+                self._random.choice(self._waiters).count_up,
+                self._random.choice([-1, 1, 2]),
+            )
+            source = method.options(_generator_backpressure_num_objects=ahead)
         stream = source.remote(start, count, length)
         expected = [(n, n, length) for n in range(start, start + count)]
         refs: list[Any] = []

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 import socket
+import sys
 import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from miniray._client.values import Parcel, Value, payload_of
 from miniray._io.reader import Reader
 from miniray._io.writer import Writer
-from miniray._wire import calls
+from miniray._wire import calls, messages
 from miniray._wire.calls import CALL, RESULT
 from miniray._wire.framing import pack, pack_plain
 from miniray._wire.payloads import Payload
@@ -97,7 +98,7 @@ class Peer:
         for kind, id_, payload, extra in inbox:
             call = inflight.get(id_)
             if call is None:
-                self._discard(kind, payload, extra)
+                self._discard(kind, id_, payload, extra)
                 continue
             ref = call.ref
             if kind == RESULT and type(payload) is bytes and not ref._watchers and not call.stream:
@@ -114,12 +115,15 @@ class Peer:
         if len(self._routines) > _MOST_ROUTINES:
             self.tidy_definitions()
 
-    def _discard(self, kind: int, payload: Any, extra: Any) -> None:
+    def _discard(self, kind: int, call: int, payload: Any, extra: Any) -> None:
         """Let go of what the head holds for us on account of a reply that nobody awaits."""
         if kind == calls.RESULTS:
             results = payload
+        elif kind == calls.YIELDED:
+            results = [payload]
+            self._client.head.tell(messages.Consumed(self.worker, call, sys.maxsize))
         else:
-            results = [payload if kind == calls.YIELDED else (payload, extra)]
+            results = [(payload, extra)]
         for _, anchor in results:
             if anchor:
                 self._client.objects.granted(anchor)

@@ -66,6 +66,7 @@ class Stream:
             if isinstance(self.completion._value, Failure) and not self._error_taken:
                 self._error_taken = True
                 return self.completion
+            self._report_progress()  # again, in case Ctrl-C cut the last report short
             return None
 
     def abandon(self) -> None:

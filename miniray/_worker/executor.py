@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import concurrent.futures
 import contextlib
 import inspect
 import pickle
@@ -147,10 +148,12 @@ class Executor:
         if not inspect.isasyncgen(items):
             return items
         index, limit = 0, binding.routine.backpressure
+        # A thread of its own: in a shared pool, idle streams would starve the one being read.
+        loop, thread = asyncio.get_running_loop(), concurrent.futures.ThreadPoolExecutor(1)
         async for item in items:
             self._yield(caller, call, index, item)
             if limit > 0:
-                await asyncio.to_thread(self._await_consumer, caller, call, index, limit)
+                await loop.run_in_executor(thread, self._await_consumer, caller, call, index, limit)
             self._check_cancelled(call)
             index += 1
         return None

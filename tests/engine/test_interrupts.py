@@ -169,3 +169,21 @@ def test_the_result_of_a_call_that_was_sent_but_not_recorded_is_freed(start, eve
         actor.zeros.remote(200_000)._call.peer.inflight.clear()
     ray.get(actor.zeros.remote(0))
     eventually(lambda: ray.available_resources() == ray.cluster_resources())
+
+
+def test_a_throttled_stream_goes_on_after_an_interrupted_next(start, monkeypatch):
+    ray = start(num_cpus=1)
+
+    @ray.remote(_generator_backpressure_num_objects=1)
+    def count():
+        yield from range(3)
+
+    def interrupt():
+        raise KeyboardInterrupt
+
+    stream = count.remote()
+    ray.wait([stream])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(stream._stream, "_report_progress", interrupt)
+        next(stream)
+    assert [ray.get(ref) for ref in stream] == [1, 2]

@@ -176,3 +176,17 @@ def test_an_idle_runtime_sleeps(start, runner, eventually):
         return sum(sum(each.cpu_times()[:2]) for each in processes) - before < 0.005
 
     eventually(quiet)
+
+
+def test_unread_throttled_streams_do_not_hold_up_another(start):
+    ray = start(num_cpus=1)
+
+    @ray.remote
+    class Source:
+        async def count(self):
+            for number in range(3):
+                yield number
+
+    count = Source.remote().count.options(_generator_backpressure_num_objects=1)
+    streams = [count.remote() for _ in range(40)]
+    assert [ray.get(ref) for ref in streams[-1]] == [0, 1, 2]
