@@ -161,7 +161,7 @@ class Scheduler:
         worker.request = worker.claim = None
         if not worker.leaving:
             self._idle.append(worker)
-            self._trim_later()
+            self.trim_later()
 
     def spend(self, worker: Worker) -> None:
         """Give the worker no more leases, and end it once nothing depends on it."""
@@ -215,7 +215,7 @@ class Scheduler:
         free_to_go = [worker for worker in self._idle if not self._has_dependants(worker.id)]
         return free_to_go[: -self._most_idle]
 
-    def _trim_later(self) -> None:
+    def trim_later(self) -> None:
         if not self._trimming and len(self._idle) > self._most_idle and self._surplus():
             self._trimming = True
             self._long_idle = set(self._idle)
@@ -226,4 +226,4 @@ class Scheduler:
         for worker in self._surplus():
             if worker in self._long_idle:
                 self.spend(worker)
-        self._trim_later()
+        self.trim_later()

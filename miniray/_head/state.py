@@ -104,6 +104,7 @@ class Head:
     def _settle(self) -> None:
         self.scheduler.schedule()
         self.scheduler.retire_spent()
+        self.scheduler.trim_later()
         self.leases.recall_contested()
         self.stalls.watch()
 
