@@ -48,7 +48,7 @@ class World:
         self.winding_down = True
         self.come_to_rest()
         invariants.check_at_rest(self)
-        for group in self.groups:
+        for group in self.head.scheduler.groups.by_id:
             self.driver.tell(messages.RemoveGroup(group))
         self.kill_actors(lambda actor: actor.detached)
         if self.head.scheduler.waiting:  # starved by actors that its own arguments keep alive
