@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import itertools
 import socket
 import threading
@@ -48,9 +49,16 @@ class HeadLink:
     def tell(self, message: Frame, question: int = 0) -> None:
         frame = messages.encode(message, question)
         with self.lock:
-            if self._open:
-                self._writer.send(frame)
-                self._writer.drain()
+            # A finalizer that told the head something midway would send this frame a second time.
+            collecting = gc.isenabled()
+            try:
+                gc.disable()
+                if self._open:
+                    self._writer.send(frame)
+                    self._writer.drain()
+            finally:
+                if collecting:
+                    gc.enable()
 
     def ask(self, message: Frame) -> Any:
         number = next(self._numbers)
@@ -97,3 +105,5 @@ class HeadLink:
         self._open = False
         for sock in self._sockets:
             sock.close()
+        self._reader.close()
+        self.events.close()

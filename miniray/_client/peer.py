@@ -199,3 +199,4 @@ class Peer:
         self._code.clear()
         self.on_replies = None
         self._sock.close()
+        self._reader.close()

@@ -75,6 +75,10 @@ class Reader:
         while self.has_more():
             self.read()
 
+    def close(self) -> None:
+        """Free the decoder's buffers now, rather than whenever the collector finds their owner."""
+        self._unpacker, self._feed = (), len
+
     def take(self) -> list[Frame]:
         """Empty the inbox, for a thread that is never interrupted."""
         frames, self.inbox = self.inbox, []

@@ -20,6 +20,7 @@ def rows_of(capsys, *argv):
 
 
 @pytest.mark.slow_on_ray
+@pytest.mark.timeout(300)
 def test_every_row_runs(runtime_name, capsys):
     rows = rows_of(capsys, "--runtimes", runtime_name)
     assert list(rows) == list(ROWS)

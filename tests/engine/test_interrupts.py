@@ -6,7 +6,7 @@ import time
 import pytest
 
 STORM = """
-import random, signal, sys, time
+import gc, random, signal, sys, time
 import numpy as np
 
 ray.init(num_cpus=2)
@@ -63,6 +63,7 @@ while hits < HITS:
     assert [value[0] for value in values] == [number for number, _ in made]
 
 del made, values
+gc.collect()  # a call that was interrupted before it was queued is in a cycle with its ref
 deadline = time.monotonic() + 15
 while ray.available_resources() != ray.cluster_resources():
     assert time.monotonic() < deadline, f"something leaked: {ray.available_resources()}"
