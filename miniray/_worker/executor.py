@@ -53,6 +53,8 @@ class Executor:
                     self._check_cancelled(call)
                 value = function(*args, **kwargs)
                 del args, kwargs
+                if binding.plain:  # a cancel after the hand-over would strand the result's anchor
+                    self.interruptible = 0
                 reply = self._reply_for(caller, binding, call, value)
             finally:
                 self.interruptible = 0
