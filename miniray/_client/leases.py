@@ -8,7 +8,6 @@ from the worker, which may be holding its GIL or be dead.
 
 from __future__ import annotations
 
-import functools
 import os
 import struct
 import time
@@ -18,7 +17,7 @@ from miniray._client.peer import Peer
 from miniray._wire import calls
 from miniray._wire.calls import TICKET_BYTES
 from miniray._wire.framing import pack
-from miniray._wire.messages import Grant, Interrupt
+from miniray._wire.messages import Grant
 
 if TYPE_CHECKING:
     from miniray._client.call import Call
@@ -53,16 +52,8 @@ class TaskPeer(Peer):
             call.ticket = self._last_ticket = ticket = self._last_ticket + 1
             os.write(self._issue_fd, ticket.to_bytes(TICKET_BYTES, "little"))
             self.send(call, ticket)
-        except BaseException:
-            self._client.steward.post(functools.partial(self._cancel_if_unrecorded, call))
-            raise
         finally:
             self.sending = False
-
-    def _cancel_if_unrecorded(self, call: Call) -> None:
-        """Its ref never reached the user, so nobody else could free the worker of it."""
-        if call.id not in self.inflight and not call.done:
-            self._client.head.tell(Interrupt(self.worker, call.id, force=False, recursive=True))
 
     def send_tasks(self, batch: list[Call]) -> None:
         self.sending = True
