@@ -14,10 +14,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from miniray._client import codec
-from miniray._client.actors import Actors, Channel
+from miniray._client.actors import Actors
 from miniray._client.call import Call
 from miniray._client.callbacks import Callbacks
 from miniray._client.head_link import HEAD_DIED, HeadLink
+from miniray._client.leases import TaskPeer
 from miniray._client.objects import Objects
 from miniray._client.peer import Peer
 from miniray._client.refs import ObjectRef, new_ref
@@ -194,13 +195,13 @@ class Client:
         if call.done:
             return
         call.cancelled = True
-        route = call.target.route
-        if route.withdraw(call):
+        if call.target.route.withdraw(call):
             self.deferred.discard(call)
             call.fail(Failure.of(TaskCancelledError(call.target.routine.name)))
+        elif force and isinstance(call.peer, TaskPeer):
+            call.peer.kill_for(call)
         elif call.peer:
-            force = force and not isinstance(route, Channel)
-            self.head.tell(messages.Interrupt(call.peer.worker, call.id, force, recursive))
+            self.head.tell(messages.Interrupt(call.peer.worker, call.id, False, recursive))
 
     def cancel_children(self, parent: int) -> None:
         for call in self.unfinished_calls():

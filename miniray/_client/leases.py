@@ -8,6 +8,7 @@ from the worker, which may be holding its GIL or be dead.
 
 from __future__ import annotations
 
+import functools
 import os
 import struct
 import time
@@ -17,7 +18,7 @@ from miniray._client.peer import Peer
 from miniray._wire import calls
 from miniray._wire.calls import TICKET_BYTES
 from miniray._wire.framing import pack
-from miniray._wire.messages import Grant
+from miniray._wire.messages import Grant, Interrupt
 
 if TYPE_CHECKING:
     from miniray._client.call import Call
@@ -52,8 +53,16 @@ class TaskPeer(Peer):
             call.ticket = self._last_ticket = ticket = self._last_ticket + 1
             os.write(self._issue_fd, ticket.to_bytes(TICKET_BYTES, "little"))
             self.send(call, ticket)
+        except BaseException:
+            self._client.steward.post(functools.partial(self._cancel_if_unrecorded, call))
+            raise
         finally:
             self.sending = False
+
+    def _cancel_if_unrecorded(self, call: Call) -> None:
+        """Its ref never reached the user, so nobody else could free the worker of it."""
+        if call.id not in self.inflight and not call.done:
+            self._client.head.tell(Interrupt(self.worker, call.id, force=False, recursive=True))
 
     def send_tasks(self, batch: list[Call]) -> None:
         self.sending = True
@@ -79,6 +88,13 @@ class TaskPeer(Peer):
             call.peer = None
             del self.inflight[call.id]
         return unstarted
+
+    def kill_for(self, call: Call) -> None:
+        """After `take_back`. Spares a worker that has gone on to the next task."""
+        self._client.board.pump_all()
+        if not call.done:
+            self.window = 0
+            self._client.head.tell(Interrupt(self.worker, call.id, force=True, recursive=True))
 
     def abandon(self) -> None:
         if self._open:

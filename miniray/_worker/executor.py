@@ -8,9 +8,11 @@ import contextlib
 import inspect
 import pickle
 import threading
+import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from miniray._client import codec
 from miniray._client.scope import EXIT_REQUESTED, Scope
 from miniray._wire import calls, ids
 from miniray._wire.calls import RESULT
@@ -20,6 +22,8 @@ from miniray._worker import inputs, output, results
 from miniray._worker.builtins import BUILT_IN_METHODS, ActorExit
 from miniray._worker.caller import Binding, Caller
 from miniray.exceptions import AsyncioActorExit, RayError, TaskCancelledError
+
+Reply = bytes | results.Unsent
 
 _NONE = pickle.dumps(None)
 # These results need none of cloudpickle's rules, nor the arena.
@@ -53,8 +57,6 @@ class Executor:
                     self._check_cancelled(call)
                 value = function(*args, **kwargs)
                 del args, kwargs
-                if binding.plain:  # a cancel after the hand-over would strand the result's anchor
-                    self.interruptible = 0
                 reply = self._reply_for(caller, binding, call, value)
             finally:
                 self.interruptible = 0
@@ -64,7 +66,7 @@ class Executor:
             reply = self._error_reply(binding, call, error)
         if self._cancelled or output.unfinished:
             reply = self._wind_up(binding, call, reply)
-        caller.reply(reply)
+        caller.reply(reply if isinstance(reply, bytes) else self._hand_over(caller, call, reply))
 
     async def run_async(self, caller: Caller, binding: Binding, frame: Frame) -> None:
         call = frame[1]
@@ -86,7 +88,7 @@ class Executor:
             reply = self._error_reply(binding, call, error)
         if self._cancelled or output.unfinished:
             reply = self._wind_up(binding, call, reply)
-        caller.reply(reply)
+        caller.reply(reply if isinstance(reply, bytes) else self._hand_over(caller, call, reply))
 
     def _prepare(
         self, binding: Binding, frame: Frame
@@ -116,25 +118,28 @@ class Executor:
         binding.function = function
         return function
 
-    def _reply_for(self, caller: Caller, binding: Binding, call: int, value: Any) -> bytes:
+    def _reply_for(self, caller: Caller, binding: Binding, call: int, value: Any) -> Reply:
         if binding.plain:
             kind = type(value)
             if kind in _SCALARS or (kind in _TEXTS and len(value) < _SHORT_TEXT):
                 return pack_plain((RESULT, call, pickle.dumps(value, 5), 0))
-        client = self._client
-        if binding.routine.returns == calls.STREAMING:
-            if value is not None:
-                with self._following_consumer(call):
-                    self._stream(caller, binding, call, value)
-            return pack((RESULT, call, _NONE, 0))
-        if binding.plain:
-            try:
-                payload, anchor = results.deliverable(client, caller.client, value)
-                return pack_plain((RESULT, call, payload, anchor))
-            except TypeError:
-                if not inspect.isgenerator(value):
-                    raise
-        return results.shaped_reply(client, caller.client, call, binding.routine, value)
+            if kind is not types.GeneratorType:
+                encoded = codec.encode(self._client, value)
+                if isinstance(encoded, bytes):
+                    return pack_plain((RESULT, call, encoded, 0))
+                return results.Unsent(RESULT, [encoded])
+        if binding.routine.returns != calls.STREAMING:
+            return results.shape(self._client, binding.routine, value)
+        if value is not None:
+            with self._following_consumer(call):
+                self._stream(caller, binding, call, value)
+        return pack((RESULT, call, _NONE, 0))
+
+    def _hand_over(self, caller: Caller, call: int, unsent: results.Unsent) -> bytes:
+        try:
+            return unsent.hand_over(self._client, caller.client, call)
+        except RayError as error:  # the runtime has ended
+            return pack((RESULT, call, failure_payload(error), 0))
 
     def _stream(self, caller: Caller, binding: Binding, call: int, items: Iterator[Any]) -> None:
         for index, item in enumerate(items):
@@ -161,7 +166,7 @@ class Executor:
         return None
 
     def _yield(self, caller: Caller, call: int, index: int, item: object) -> None:
-        result = results.deliverable(self._client, caller.client, item)
+        result = results.deliverable(self._client, caller.client, codec.encode(self._client, item))
         caller.reply(pack((calls.YIELDED, call, result, index)))
 
     @contextlib.contextmanager
@@ -213,7 +218,7 @@ class Executor:
                 kind = calls.RETRYABLE
         return pack((kind, call, failure_payload(reported), 0))
 
-    def _wind_up(self, binding: Binding, call: int, reply: bytes) -> bytes:
+    def _wind_up(self, binding: Binding, call: int, reply: Reply) -> Reply:
         output.finish_lines()
         if EXIT_REQUESTED in self._cancelled:
             raise ActorExit(0)

@@ -51,6 +51,7 @@ def main(link_fd: int, answers_fd: int) -> NoReturn:
     serving_thread = threading.get_ident()
     worker = Worker(scope, lambda: signal.pthread_kill(serving_thread, _CANCEL_SIGNAL))
     signal.signal(_CANCEL_SIGNAL, lambda *_: worker.raise_if_cancelled())
+    sys.unraisablehook = worker.on_unraisable
     os.register_at_fork(after_in_child=worker.abandon)
     client.dispatch(head.events.take())
     client.steward.start()

@@ -8,56 +8,62 @@ import os
 import pickle
 import traceback
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from miniray._client import codec
 from miniray._client.client import Client
 from miniray._client.refs import ObjectRef, new_ref
 from miniray._client.streams import DynamicObjectRefGenerator
-from miniray._client.values import Failure, Parcel
+from miniray._client.values import Failure, Value, payload_of
 from miniray._wire import calls, messages
-from miniray._wire.framing import pack
-from miniray._wire.payloads import Payload, failure_payload, ids_in
+from miniray._wire.framing import pack_plain
+from miniray._wire.payloads import Payload, ids_in
 from miniray.exceptions import RayTaskError
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_NONE = pickle.dumps(None)
 
 
-def deliverable(client: Client, caller: int, value: object) -> tuple[Payload, int]:
+class Unsent(NamedTuple):
+    """Results that only this process holds, so that dropping them frees them.
+
+    `hand_over` binds the caller to release them. So it comes last, once nothing can cancel the
+    call or replace its reply.
+    """
+
+    kind: int
+    values: list[Value]
+
+    def hand_over(self, client: Client, caller: int, call: int) -> bytes:
+        results = [deliverable(client, caller, value) for value in self.values]
+        if self.kind == calls.RESULT:
+            return pack_plain((calls.RESULT, call, *results[0]))
+        return pack_plain((calls.RESULTS, call, results, None))
+
+
+def deliverable(client: Client, caller: int, value: Value) -> tuple[Payload, int]:
     """The payload, and the anchor by which the caller already holds what it mentions."""
-    return _hand_over(client, caller, _NONE if value is None else codec.encode(client, value))
-
-
-def _hand_over(client: Client, caller: int, encoded: bytes | Parcel) -> tuple[Payload, int]:
-    if isinstance(encoded, bytes):
-        return encoded, 0
-    contents = ids_in(encoded.payload)
+    payload = payload_of(value)
+    contents = ids_in(payload)
     if not contents:
-        return encoded.payload, 0
-    client.objects.share(encoded)
+        return payload, 0
+    client.objects.share(value)
     anchor = client.next_id()
     client.head.ask(messages.HandOver(anchor, caller, contents))
-    return encoded.payload, anchor
+    return payload, anchor
 
 
-def shaped_reply(
-    client: Client, caller: int, call: int, routine: calls.Routine, value: Any
-) -> bytes:
-    """The reply of a call that does not stream."""
+def shape(client: Client, routine: calls.Routine, value: Any) -> Unsent:
+    """The results of a call that does not stream."""
     count = routine.returns
     if count == calls.DYNAMIC:
         value = DynamicObjectRefGenerator(_put_each(client, routine, value))
     if count > 0 and inspect.isgenerator(value):
-        results = _drain(client, caller, routine, value)
-    elif count < 2:
-        return pack((calls.RESULT, call, *deliverable(client, caller, value if count else None)))
-    elif len(value) != count:
+        return Unsent(calls.RESULTS, _drain(client, routine, value))
+    if count < 2:
+        return Unsent(calls.RESULT, [codec.encode(client, value if count else None)])
+    if len(value) != count:
         raise ValueError(f"Task returned {len(value)} objects, but num_returns={count}.")
-    else:
-        encoded = [codec.encode(client, item) for item in value]
-        results = [_hand_over(client, caller, item) for item in encoded]
-    return pack((calls.RESULTS, call, results, None))
+    return Unsent(calls.RESULTS, [codec.encode(client, item) for item in value])
 
 
 def _put_each(client: Client, routine: calls.Routine, items: object) -> list[ObjectRef[Any]]:
@@ -76,22 +82,19 @@ def _put_each(client: Client, routine: calls.Routine, items: object) -> list[Obj
     return refs
 
 
-def _drain(
-    client: Client, caller: int, routine: calls.Routine, items: Iterator[Any]
-) -> list[tuple[Payload, int]]:
+def _drain(client: Client, routine: calls.Routine, items: Iterator[Any]) -> list[Value]:
     """What was yielded before an error stays good; the remaining refs get the error."""
     count = routine.returns
-    results: list[tuple[Payload, int]] = []
+    results: list[Value] = []
     try:
         for item in items:
             if len(results) == count:
                 raise ValueError(f"Task returned more than num_returns={count} objects.")
-            results.append(deliverable(client, caller, item))
+            results.append(codec.encode(client, item))
         if len(results) < count:
             raise ValueError(f"Task returned {len(results)} objects, but num_returns={count}.")
     except Exception as error:
-        failure = failure_payload(task_error(error, routine.name))
-        results += [(failure, 0)] * (count - len(results))
+        results += [Failure.of(task_error(error, routine.name))] * (count - len(results))
     return results
 
 

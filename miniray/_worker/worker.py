@@ -6,6 +6,7 @@ import collections
 import contextlib
 import functools
 import select
+import sys
 import threading
 import traceback
 from collections.abc import Callable
@@ -27,6 +28,7 @@ from miniray._worker.lanes import Lane, LoopLane, ThreadLane
 from miniray.exceptions import ActorDiedError, AsyncioActorExit, RayTaskError
 
 _RETIREMENT_CHECK_SECONDS = 0.05
+_FINALIZER_SECONDS = 0.005
 
 
 class Worker:
@@ -44,6 +46,7 @@ class Worker:
         self._reading_lane: LoopLane | None = None
         self._runs: collections.Counter[bytes] = collections.Counter()
         self._spent = False
+        self._last_cancel: messages.Interrupt | None = None  # of a task that had begun
         self._client.workers[scope.worker] = self._hear
         self._client.hosts_workers = True
 
@@ -123,6 +126,8 @@ class Worker:
         self._scope.cancelled.add(message.call)
         self._executor.note_progress(message.call, 0)
         if self._scope.actor is None:
+            if self._scope.running and self._scope.running[0] == message.call:
+                self._last_cancel = message
             self._interrupt()
         for lane in self._lanes.values():
             lane.cancel(message.call)
@@ -139,6 +144,23 @@ class Worker:
     def raise_if_cancelled(self) -> None:
         if self.claim_interrupt():
             raise KeyboardInterrupt
+
+    def on_unraisable(self, unraisable: sys.UnraisableHookArgs) -> None:
+        """Python drops an interrupt that lands in a finalizer, so the cancel is repeated."""
+        cancel, steward = self._last_cancel, self._client.steward
+        if unraisable.exc_type is KeyboardInterrupt and cancel and self._is_pending(cancel):
+            repeat = functools.partial(self._repeat_cancel, cancel)
+            steward.post(lambda: steward.later(_FINALIZER_SECONDS, repeat))
+            self._executor.interruptible = cancel.call
+        else:
+            sys.__unraisablehook__(unraisable)
+
+    def _is_pending(self, cancel: messages.Interrupt) -> bool:
+        return cancel.call in self._scope.cancelled
+
+    def _repeat_cancel(self, cancel: messages.Interrupt) -> None:
+        if self._is_pending(cancel):
+            self._cancel(cancel)
 
     def cut_off(self) -> None:
         """From any thread: start no more calls, send no more replies, and end when possible."""
