@@ -197,14 +197,14 @@ class Trainer:
         per_worker = compress([workers.local_worker().get_metrics(), *remote], wanted)
         return self._history.summarize(interleave(list(per_worker)))
 
-    def compute_action(self, observation: Any, explore: bool = True) -> Any:
+    def compute_action(self, obs: Any, explore: bool = True) -> Any:
         """The action for one observation, ready for `env.step`; greedy unless `explore`."""
         self.optimizer.pause()
         worker = self.workers.local_worker()
         observation_space, action_space = worker.env.observation_space, worker.env.action_space
-        batch = observations.as_column(observation_space, [observation])
+        batch = observations.as_column(observation_space, [obs])
         if not observations.finite_rows(batch).all():
-            raise ValueError(f"the observation is not finite: {observation}")
+            raise ValueError(f"the observation is not finite: {obs}")
         batch = worker.filters[DEFAULT_POLICY_ID](batch)
         greedy = {} if explore else {"explore": False}
         actions = np.asarray(self.get_policy().compute_actions(batch, [], **greedy)[0])

@@ -166,7 +166,7 @@ def test_an_unsupported_space_is_named_and_the_env_closed(kind, space):
 
 def test_compute_action_clips_and_checks_the_observation():
     trainer = Toy({"weight": 3}, Counter)
-    assert trainer.compute_action([0]).tolist() == [1]
+    assert trainer.compute_action(obs=[0]).tolist() == [1]
     with pytest.raises(ValueError, match=r"shape \(2,\)"):
         trainer.compute_action(np.zeros(2))
 
