@@ -81,8 +81,11 @@ class WorkerSet:
     def configure(self, index: int, name: str, func: Callable[[RolloutWorker], object]) -> None:
         """Apply `func` to a remote worker, without waiting, and to any that later replaces it.
 
-        It takes the place of the function last given under `name` for that worker.
+        `index` is its `worker_index`. `func` takes the place of the one last given under `name`.
         """
+        count = len(self.supervisor.actors)
+        if not 1 <= index <= count:
+            raise ValueError(f"no remote worker has index {index}: there are {count}, from 1 on")
         self._settings.setdefault(index, {})[name] = func
         self.supervisor.actors[index - 1].apply.remote(func)
 

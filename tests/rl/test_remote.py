@@ -48,6 +48,13 @@ def test_bare_workers_need_no_trainer(ray, workers):
     assert (metrics["episodes_this_iter"], metrics["episode_reward_mean"]) == (2, 5)
 
 
+@pytest.mark.parametrize("index", [-1, 0, 3])
+def test_only_a_remote_worker_can_be_configured(workers, index):
+    with pytest.raises(ValueError, match=f"no remote worker has index {index}"):
+        workers.configure(index, "mark", lambda worker: setattr(worker, "mark", True))
+    assert workers.foreach_worker(lambda worker: hasattr(worker, "mark")) == [False] * 3
+
+
 def test_a_step_samples_with_the_latest_weights_in_worker_order(workers):
     policy = workers.local_worker().get_policy()
     policy.weight = 10
