@@ -6,7 +6,10 @@ import numpy as np
 
 
 class Columns:
-    """The first rows fix the names, shapes and dtypes. A column widens rather than lose a value."""
+    """The first rows fix the names, shapes and dtypes.
+
+    A column widens rather than lose a value, except that floats are rounded to its precision.
+    """
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rl.replay.buffer import ReplayBuffer, check_exponent
-from rl.replay.records import RecordForm, leaf_spaces
+from rl.replay.records import RecordForm, field_of, leaf_spaces
 from rl.replay.segment_tree import MinSumSegmentTree, live_views
 from rl.replay.tree import PriorityTree
 
@@ -178,8 +178,8 @@ class MemPrioritizedReplay(_Memory):
             if any(map(_is_next_states, records)):
                 spaces.setdefault("next_states", spaces.get("states"))
             self._form = RecordForm({path: leaf.shape for path, leaf in leaf_spaces(spaces)})
-            known = {_field_of(key) for key in spaces}
-            if extra := [key for key in records if _field_of(key) not in known]:
+            known = {field_of(key) for key in spaces}
+            if extra := [key for key in records if field_of(key) not in known]:
                 raise ValueError(f"the record space has no {extra}")
         self._insert(records)
 
@@ -191,9 +191,5 @@ class MemPrioritizedReplay(_Memory):
         return {k: v for k, v in fields.items() if self.next_states or not _is_next_states(k)}
 
 
-def _field_of(key: str) -> str:
-    return key.lstrip("/").partition("/")[0]
-
-
 def _is_next_states(key: str) -> bool:
-    return _field_of(key) == "next_states"
+    return field_of(key) == "next_states"

@@ -13,11 +13,16 @@ import numpy as np
 
 from rl.replay.compression import RowPacker, ray_decompress
 
-_STATES = ("/states", "/next_states")
+_STATES = ("states", "next_states")
 # Smaller rows gain little from compression, and are far quicker to sample without it.
 _LEAST_PACKED_BYTES = 4096
 
 Columns = dict[str, np.ndarray]
+
+
+def field_of(path: str) -> str:
+    """The record's top-level field in which a path lies."""
+    return path.lstrip("/").partition("/")[0]
 
 
 def leaf_spaces(space: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -105,7 +110,7 @@ class RecordForm:
         if given == shape:
             return column
         if shape is None:
-            has_batch_axis = path.startswith(_STATES) and len(given) > 1 and given[0] == 1
+            has_batch_axis = field_of(path) in _STATES and len(given) > 1 and given[0] == 1
             return column[:, 0] if has_batch_axis else column
         if [n for n in given if n != 1] != [n for n in shape if n != 1]:
             raise ValueError(f"a row of {path[1:]} must have the shape {shape}, not {given}")

@@ -168,6 +168,14 @@ def test_states_may_be_compressed_and_may_have_a_leading_axis(shape, first):
         assert batch[name].shape == (40, *shape) and (batch[name] == state).all()
 
 
+def test_a_further_column_keeps_its_leading_axis_whatever_its_name():
+    memory, rows = ApexMemory(), np.zeros((2, 1, 3))
+    required = {"states": rows, "actions": [0, 1], "rewards": [0, 0], "terminals": [False, True]}
+    memory.insert_batch({**required, "states_mask": rows})
+    batch = memory.get_records(5)[0]
+    assert (batch["states"].shape, batch["states_mask"].shape) == ((5, 3), (5, 1, 3))
+
+
 def test_large_compressed_states_stay_compressed():
     memory = ApexMemory(capacity=10**6)  # 3 TB, were they not
     memory.insert_records((ray_compress(np.ones((1000, 1000, 3), np.uint8)), 0, 0, False, None))
