@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 
 from rl.errors import EXTRA_PACKAGES, ConfigError, require, unknown
+from rl.experiment.limits import REWARD, STEPS
 
-_X_AXES = {"steps": ("timesteps_total", "env steps"), "time": ("time_total_s", "training time (s)")}
-_REWARD = "episode_reward_mean"
+_X_AXES = {"steps": (STEPS, "env steps"), "time": ("time_total_s", "training time (s)")}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("runs", metavar="DIR", nargs="+", type=Path, help="a run's folder, or a folder of runs")
     add("--out", metavar="FILE", type=Path, required=True, help="a .png, .svg or .pdf to write")
     add("--x", choices=_X_AXES, default="steps", help="default: %(default)s")
-    add("--y", metavar="KEY", default=_REWARD, help="a result's dotted key; default: %(default)s")
+    add("--y", metavar="KEY", default=REWARD, help="a result's dotted key; default: %(default)s")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
 
     from rl.experiment.figure import draw
 
-    figure = draw(groups, x_label, "mean episode reward" if args.y == _REWARD else args.y)
+    figure = draw(groups, x_label, "mean episode reward" if args.y == REWARD else args.y)
     formats = [f".{name}" for name in figure.canvas.get_supported_filetypes() if name != "pgf"]
     if args.out.suffix.lower() not in formats:
         raise ConfigError(f"--out {args.out}: {unknown('format', args.out.suffix, formats)}")

@@ -45,7 +45,7 @@ class Loop:
         with ExitStack() as stack:
             results = ResultsFile(self._folder / RESULTS, self._trainer.iteration)
             stack.callback(results.close)
-            self.last_result = results.last
+            self.last_result = results.last_kept
             if self.last_result and ends_run(limits, self.last_result):
                 return None
             events = self._open_events(stack)

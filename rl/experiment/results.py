@@ -16,12 +16,12 @@ class ResultsFile:
     """Appends to the results of the first `iterations` iterations, and drops any that follow."""
 
     def __init__(self, path: Path, iterations: int) -> None:
-        self.last: dict[str, Any] | None = None
+        self.last_kept: dict[str, Any] | None = None
         size = 0
         path.touch()
         for result, end in _whole_lines(path) if iterations else ():
             if result["training_iteration"] <= iterations:
-                self.last, size = result, end
+                self.last_kept, size = result, end
             if result["training_iteration"] >= iterations:
                 break
         self._file = path.open("ab", buffering=0)
@@ -33,7 +33,6 @@ class ResultsFile:
         line = json.dumps(plain, allow_nan=False, default=str).encode() + b"\n"
         while line:
             line = line[self._file.write(line) :]
-        self.last = plain
         return plain
 
     def sync(self) -> None:

@@ -10,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from rl.errors import ConfigError
-from rl.manager.model import Model, is_tensor, to_array
+from rl.manager.model import Model, to_array, to_tensor
 from rl.policy.distributions import Categorical, DiagonalGaussian
 from rl.rules import BOOLEAN, DICT, FRACTION, POSITIVE, integer, one_of, optional
 from rl.seeding import Stream, generator
@@ -129,7 +129,7 @@ class Agent:
             distribution = DiagonalGaussian(
                 mu.reshape(len(mu), -1), sigma.reshape(len(mu), -1).log()
             )
-            log_prob = distribution.log_prob(_as_tensor(action).to(mu))
+            log_prob = distribution.log_prob(to_tensor(action).to(mu))
         else:
             logits = self._flowing_logits(outputs)
             distribution = Categorical(logits)
@@ -196,13 +196,13 @@ class Agent:
         return odds.clamp(min=torch.finfo(odds.dtype).tiny).log()
 
     def _indices(self, actions: Any, scores: Tensor) -> Tensor:
-        indices = _as_tensor(actions).to(scores.device).long().reshape(-1) - self._first_action
+        indices = to_tensor(actions).to(scores.device).long().reshape(-1) - self._first_action
         if len(indices) != len(scores):
             raise ValueError(f"{len(indices)} actions were given for {len(scores)} states")
         return indices
 
     def _tensor(self, outputs: Mapping[str, Any], name: str) -> Tensor:
-        tensor = _as_tensor(self._output(outputs, name))
+        tensor = to_tensor(self._output(outputs, name))
         return tensor if tensor.is_floating_point() else tensor.float()
 
     def _output(self, outputs: Mapping[str, Any], name: str) -> Any:
@@ -220,9 +220,3 @@ class Agent:
     def _require_numbers(self, is_finite: np.ndarray, name: str) -> None:
         if not is_finite.all():
             raise FloatingPointError(f"{name!r} of model {self._model.name} is NaN or infinite")
-
-
-def _as_tensor(value: Any) -> Tensor:
-    import torch
-
-    return value if is_tensor(value) else torch.from_numpy(np.array(value, order="C"))

@@ -7,13 +7,16 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
 
 from rl import observations
 from rl.errors import ConfigError
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 def is_tensor(value: Any) -> bool:
@@ -28,6 +31,13 @@ def to_array(value: Any) -> np.ndarray:
     if value.dtype == sys.modules["torch"].bfloat16:
         value = value.float()
     return value.detach().cpu().numpy()
+
+
+def to_tensor(value: Any) -> Tensor:
+    """A tensor as it is, and anything else copied into one."""
+    import torch
+
+    return value if is_tensor(value) else torch.from_numpy(np.array(value, order="C"))
 
 
 class Model:
@@ -132,7 +142,7 @@ class Model:
         if not self._is_module:
             return to_array(states)
         torch = sys.modules["torch"]
-        tensor = states if is_tensor(states) else torch.from_numpy(np.array(states, order="C"))
+        tensor = to_tensor(states)
         like = next((p for p in self.instance.parameters() if p.is_floating_point()), None)
         if tensor.ndim == 1 and not tensor.is_floating_point():
             dtype = torch.int64  # Discrete states, which index an embedding or a table

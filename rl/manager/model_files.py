@@ -10,14 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from rl.errors import missing_extra
+from rl.errors import explain_missing_extra
 from rl.manager.model import is_tensor, to_array
 
-try:
+with explain_missing_extra():
     from safetensors import SafetensorError, safe_open
     from safetensors.numpy import save
-except ModuleNotFoundError:
-    raise missing_extra("safetensors", "rl") from None
 
 _FILE_NAME = re.compile(r"model_(\d+)\.safetensors")
 
