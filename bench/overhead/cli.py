@@ -13,6 +13,7 @@ from typing import Any
 
 import psutil
 
+from bench import SUITES
 from bench.compare import interleaved, summarise, table
 from bench.fresh import MeasurementError
 from bench.isolation import isolated_ray
@@ -69,7 +70,8 @@ def _setup(args: argparse.Namespace) -> dict[str, Any]:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="python -m bench",
-        description="Measure miniray's overhead beside Ray and the standard library.",
+        description="Measure miniray's overhead beside Ray and the standard library.\n"
+        f"The other suites: python -m bench {'|'.join(SUITES)} --help",
         epilog="rows:\n" + "\n".join(f"  {row.name:20}{row.title}" for row in ROWS.values()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -2,8 +2,9 @@
 
 import argparse
 import statistics
+import sys
 
-from bench.fresh import fresh_process
+from bench.fresh import MeasurementError, fresh_process
 from bench.scale.cases import CASES
 
 # Ten times the size costs 10 times as much if growth is linear, and 100 times if it is quadratic.
@@ -41,11 +42,11 @@ def main(argv: list[str]) -> int:
     all_linear = True
     for name in options.only:
         case = CASES[name]
-        costs = [
-            _measure(name, size)
-            for _ in range(options.runs)
-            for size in (case.size // 10, case.size)
-        ]
+        try:
+            costs = [_measure(name, size) for size in (case.size // 10, case.size) * options.runs]
+        except MeasurementError as error:
+            print(f"error: {error}", file=sys.stderr)
+            return 1
         tenth, whole = _median(costs[::2]), _median(costs[1::2])
         linear = is_linear(tenth, whole)
         all_linear = all_linear and linear
