@@ -44,9 +44,14 @@ def own_runtime():
     rl.shutdown()
 
 
-def test_every_algorithm_acts_and_updates_alike_in_a_new_process(tmp_path, own_runtime):
+QUICK = ["PPO", "DQN", "APEX_DDPG"]
+OTHERS = pytest.param([name for name in ALGORITHMS if name not in QUICK], marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize("names", [QUICK, OTHERS], ids="-".join)
+def test_every_algorithm_acts_and_updates_alike_in_a_new_process(names, tmp_path, own_runtime):
     expected = {}
-    for name in ALGORITHMS:
+    for name in names:
         cls = trainer_class(name)
         config = REPLAY if "buffer_size" in cls.default_config else SMALL
         config = {**config, "min_iter_time_s": 0, "observation_filter": "MeanStdFilter"}
@@ -63,7 +68,7 @@ def test_every_algorithm_acts_and_updates_alike_in_a_new_process(tmp_path, own_r
             expected[name] = behaviour(trainer, batch)
     command = [sys.executable, "-c", IN_A_NEW_PROCESS, tmp_path]
     subprocess.run(command, cwd=Path(__file__).parents[2], check=True)
-    for name in ALGORITHMS:
+    for name in names:
         seen = pickle.loads((tmp_path / name / "seen").read_bytes())
         np.testing.assert_equal(seen, expected[name], err_msg=name)
 
@@ -144,8 +149,10 @@ def test_apex_memory_moves_to_other_shards_and_into_a_running_trainer(tmp_path, 
         assert rows(first.optimizer.save_replay()) == saved
         assert first.train()["training_iteration"] == 2
     overrides = {"num_workers": 2, "optimizer": {"num_replay_buffer_shards": 3}}
+    overrides["worker_side_prioritization"] = False  # spares the new workers importing torch
     with rl.load_trainer(path, config_overrides=overrides) as second:
         states = second.optimizer.save_replay()
         assert (len(states), rows(states)) == (3, saved)
         trained = second.optimizer.num_steps_trained
-        assert second.train()["info"]["num_steps_trained"] > trained
+        # An iteration ends on steps sampled, which may be before the learner's first update.
+        assert any(second.train()["info"]["num_steps_trained"] > trained for _ in range(50))

@@ -130,16 +130,20 @@ for path in pathlib.Path().glob("*.pt2"):
 
 FILTERED = {"observation_filter": "MeanStdFilter"}
 CASES = {
-    "a": (rl.PPOTrainer, "dict", "discrete", FILTERED),
-    "b": (rl.A2CTrainer, "box", "box", {**FILTERED, "clip_actions": False}),
-    "c": (rl.DQNTrainer, "box", "discrete", {"model": {"custom_model": Flattening}}),
-    "d": (rl.DDPGTrainer, "tuple", "box", FILTERED),
+    "PPO": (rl.PPOTrainer, "dict", "discrete", FILTERED),
+    "A2C": (rl.A2CTrainer, "box", "box", {**FILTERED, "clip_actions": False}),
+    "DQN": (rl.DQNTrainer, "box", "discrete", {"model": {"custom_model": Flattening}}),
+    "DDPG": (rl.DDPGTrainer, "tuple", "box", FILTERED),
 }
 
 
-def test_an_exported_policy_acts_alike_without_the_project(tmp_path):
+@pytest.mark.parametrize(
+    "names", [["DDPG", "PPO"], pytest.param(["A2C", "DQN"], marks=pytest.mark.slow)], ids="-".join
+)
+def test_an_exported_policy_acts_alike_without_the_project(names, tmp_path):
     rng = np.random.default_rng(0)
-    for name, (cls, sees, acts, config) in CASES.items():
+    for name in names:
+        cls, sees, acts, config = CASES[name]
         config = {**SMALL, **config, "env_config": {"sees": sees, "acts": acts}}
         with cls(config, sights_env) as trainer:
             worker, policy = trainer.workers.local_worker(), trainer.get_policy()
@@ -162,4 +166,4 @@ def test_an_exported_policy_acts_alike_without_the_project(tmp_path):
         assert main(["export", str(tmp_path / name), "--out", str(out), "--trust-code"]) == 0
     command = [sys.executable, "-c", WITHOUT_THE_PROJECT]
     printed = subprocess.check_output(command, cwd=tmp_path, text=True)
-    assert sorted(printed.split()) == list(CASES)
+    assert sorted(printed.split()) == names

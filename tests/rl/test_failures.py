@@ -75,6 +75,12 @@ def train_until_solved(trainer):
     return results
 
 
+def replaced(caught):
+    """Who was replaced. `pytest.warns` also records others' warnings, such as the collector's."""
+    messages = [str(warning.message) for warning in caught if warning.category is RuntimeWarning]
+    return [message.partition(" failed and is")[0] for message in messages]
+
+
 def kill(ray, actor, signum=signal.SIGKILL):
     os.kill(ray.get(actor.__ray_call__.remote(toys.pid_of)), signum)
 
@@ -95,8 +101,7 @@ def test_the_toy_task_is_solved_though_a_worker_is_killed(name, ray, stopping):
         kill(ray, victim)
     with pytest.warns(RuntimeWarning) as caught:
         results = train_until_solved(trainer)
-    replaced = sorted(str(warning.message).partition(" failed and is")[0] for warning in caught)
-    assert replaced == ["replay shard 0", "worker 2"][-len(victims) :]
+    assert sorted(replaced(caught)) == ["replay shard 0", "worker 2"][-len(victims) :]
     assert {result["num_healthy_workers"] for result in results} == {2}
     assert results[-1]["info"]["num_steps_trained"] > results[0]["info"]["num_steps_trained"]
     assert sum(result["episodes_this_iter"] for result in results[1:]) > 0
@@ -167,7 +172,7 @@ def test_three_failed_replacements_in_a_row_stop_the_run(name, stage, optimizing
         pytest.raises(RuntimeError, match=r"(?s)worker 1 .* 3 replacements in a row.*much"),
     ):
         step_until(optimizer, lambda: False, seconds=40)
-    assert (len(caught), board.count("made")) == (3, 4)
+    assert (len(replaced(caught)), board.count("made")) == (3, 4)
 
 
 @slow_on_ray
@@ -269,7 +274,7 @@ def test_a_hang_in_the_driver_is_interrupted_where_it_is(name, optimizing, board
     time.sleep(0.4)  # Time between samples does not count.
     with pytest.raises(TimeoutError, match=r"worker 0 .*sample_timeout_s=0.3 ") as caught:
         optimizer.step()
-    assert "step" in [entry.name for entry in caught.traceback[-3:]]
+    assert ("test_failures.py", "step") in [(at.path.name, at.name) for at in caught.traceback]
     optimizer.workers.stop()
     assert "rl-watchdog" not in [thread.name for thread in threading.enumerate()]
 

@@ -1,4 +1,4 @@
-"""The synchronous algorithms with remote workers. One start of each runtime serves every test."""
+"""The synchronous algorithms with remote workers. The cases of a group share a runtime's start."""
 
 import functools
 import os
@@ -29,7 +29,8 @@ CASES = {
     "DQN": ("DQN", toys.Identity, {**_TOY, "schedule_max_timesteps": 3000}),
     "DDPG": ("DDPG", toys.BoxIdentity, {**_TOY, "gamma": 0.1, "actor_lr": 5e-4}),
 }
-QUICK = ("PPO", "A2C", "DQN", "DDPG")
+QUICK = ("PPO", "DQN")
+GROUPS = (QUICK, ("A2C", "DDPG"), ("PPO-box",))
 
 
 class Run(NamedTuple):
@@ -57,7 +58,7 @@ def train(case, runtime, seed=0):
 
 
 @functools.cache
-def runs(runtime, cases=QUICK):
+def runs(runtime, cases):
     api = rl.init(runtime, num_cpus=2, include_dashboard=False)
     # Real Ray's workers may be unable to import the tests.
     pickler = getattr(api, "cloudpickle", cloudpickle)
@@ -71,29 +72,37 @@ def runs(runtime, cases=QUICK):
     return results
 
 
+def run_of(case, runtime):
+    return runs(runtime, next(group for group in GROUPS if case in group))[case]
+
+
+def each_case(cases, mark_of_the_others):
+    marked = [pytest.param(c, marks=() if c in QUICK else mark_of_the_others) for c in cases]
+    return pytest.mark.parametrize("case", marked)
+
+
 @pytest.mark.timeout(180)
-@pytest.mark.parametrize("case", ["DQN", "DDPG"])
+@each_case(["DQN", "DDPG"], pytest.mark.slow_on_ray)
 def test_the_toy_task_is_solved_with_remote_workers(case, runtime_name):
-    assert runs(runtime_name)[case].greedy_return > 8
+    assert run_of(case, runtime_name).greedy_return > 8
 
 
 @pytest.mark.timeout(180)
-@pytest.mark.parametrize("case", QUICK)
+@each_case(["PPO", "A2C", "DQN", "DDPG"], pytest.mark.slow_on_ray)
 def test_workers_load_no_torch_and_end_with_the_trainer(case, runtime_name):
-    assert runs(runtime_name)[case].torch_in_workers == [False, False]
-    assert runs(runtime_name)[case].left_running == []
+    assert run_of(case, runtime_name).torch_in_workers == [False, False]
+    assert run_of(case, runtime_name).left_running == []
 
 
 @pytest.mark.timeout(180)
-@pytest.mark.parametrize("case", [*QUICK, pytest.param("PPO-box", marks=pytest.mark.slow)])
+@each_case(CASES, pytest.mark.slow)
 def test_the_weights_have_the_same_bits_on_both_runtimes(case, both_runtimes):
-    arguments = () if case in QUICK else ((case,),)
-    ours, theirs = (runs(name, *arguments)[case].weights for name in both_runtimes)
+    ours, theirs = (run_of(case, name).weights for name in both_runtimes)
     assert ours == theirs
 
 
 def test_another_seed_gives_other_weights():
-    first = runs("miniray")["PPO"]
+    first = run_of("PPO", "miniray")
     rl.init("miniray", num_cpus=2)
     try:
         assert train("PPO", "miniray", seed=1).weights != first.weights
