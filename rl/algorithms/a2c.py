@@ -5,12 +5,9 @@ Every worker samples a short rollout with the same weights, and one update is ma
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING
 
-import gymnasium as gym
-
-from rl.config import Config, merge, with_common_config
+from rl.config import Config, with_common_config
 from rl.policy.actor_critic import ActorCriticPolicy
 from rl.rules import FRACTION, NON_NEGATIVE, POSITIVE, check, optional
 from rl.training.trainer import build_trainer
@@ -46,17 +43,8 @@ _RULES = {
 class A2CPolicy(ActorCriticPolicy):
     """The policy of A2C and A3C. Its losses are sums over the batch, as in the paper."""
 
-    default_config: ClassVar[Config] = DEFAULT_CONFIG
-
-    def __init__(
-        self,
-        observation_space: gym.Space[Any],
-        action_space: gym.Space[Any],
-        config: Mapping[str, Any],
-    ) -> None:
-        config = merge(self.default_config, config)
-        validate_config(config)
-        super().__init__(observation_space, action_space, config)
+    default_config = DEFAULT_CONFIG
+    _rules = _RULES
 
     def loss(self, weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensors]:
         distribution = self.action_distribution(weights, batch)

@@ -6,22 +6,21 @@ Inside the networks an action runs from -1 to 1, whatever the bounds of its spac
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
 
-from rl.config import Config, merge, with_common_config
+from rl.config import with_common_config
 from rl.errors import ConfigError
-from rl.optimizers.replay import SyncReplayOptimizer
 from rl.policy.features import Features
 from rl.policy.models import MLP
 from rl.policy.off_policy import TargetNetworkPolicy
-from rl.rules import FRACTION, NON_NEGATIVE, check, integer, list_of, optional
+from rl.rules import FRACTION, NON_NEGATIVE, integer, list_of, optional
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator
 from rl.training import off_policy
-from rl.training.trainer import Trainer, build_trainer
+from rl.training.trainer import Trainer
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -69,7 +68,8 @@ RULES = {
 class DDPGPolicy(TargetNetworkPolicy):
     """`set_epsilon` sets a factor on the exploration noise."""
 
-    default_config: ClassVar[Config] = DEFAULT_CONFIG
+    default_config = DEFAULT_CONFIG
+    _rules = RULES
 
     def __init__(
         self,
@@ -77,8 +77,7 @@ class DDPGPolicy(TargetNetworkPolicy):
         action_space: gym.Space[Any],
         config: Mapping[str, Any],
     ) -> None:
-        config = merge(self.default_config, config)
-        check(config, RULES)
+        config = self._with_defaults(config)
         if config["lr_schedule"] and None not in (config["actor_lr"], config["critic_lr"]):
             raise ConfigError("lr_schedule sets lr, which actor_lr and critic_lr both override")
         self._bounds = _Bounds(action_space)
@@ -226,24 +225,6 @@ def update_exploration(trainer: Trainer) -> None:
     off_policy.set_exploration(trainer, 1.0, uniform)
 
 
-def _validate_config(config: Config) -> None:
-    off_policy.check_settings(config, RULES)
-    SyncReplayOptimizer.check_options(config["optimizer"])
-
-
-def _after_optimizer_step(trainer: Trainer, fetches: dict[str, Any]) -> None:
-    update_exploration(trainer)
-    off_policy.update_target_if_due(trainer, trainer.optimizer.num_steps_sampled)
-
-
-DDPGTrainer = build_trainer(
-    "DDPG",
-    DDPGPolicy,
-    DEFAULT_CONFIG,
-    validate_config=_validate_config,
-    make_policy_optimizer=off_policy.make_sync_optimizer,
-    after_init=update_exploration,
-    before_train_step=update_exploration,
-    after_optimizer_step=_after_optimizer_step,
-    collect_metrics_fn=off_policy.collect_metrics,
+DDPGTrainer = off_policy.build_sync_trainer(
+    "DDPG", DDPGPolicy, DEFAULT_CONFIG, RULES, update_exploration
 )

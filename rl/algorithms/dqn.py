@@ -1,27 +1,30 @@
 """Deep Q-learning (Mnih et al., 2015), with four later improvements, each of them a setting.
 
 They are double Q-learning (arXiv:1509.06461), dueling heads (arXiv:1511.06581), prioritised
-replay (arXiv:1511.05952) and n-step returns.
+replay (arXiv:1511.05952) and n-step returns. For speed, `dqn_gradient` has the loss's gradient in
+closed form: a change to the one needs one to the other.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
 
-from rl.config import Config, merge, with_common_config
+from rl.algorithms import dqn_gradient
+from rl.config import with_common_config
 from rl.errors import ConfigError
-from rl.optimizers.replay import SyncReplayOptimizer
 from rl.policy.features import Features
+from rl.policy.gradient_policy import methods_of
 from rl.policy.models import MLP
 from rl.policy.off_policy import TargetNetworkPolicy
-from rl.rules import BOOLEAN, FRACTION, POSITIVE, check, integer, list_of, optional
+from rl.rules import BOOLEAN, FRACTION, POSITIVE, integer, list_of, optional
+from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator
 from rl.training import off_policy
-from rl.training.trainer import Trainer, build_trainer
+from rl.training.trainer import Trainer
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -60,7 +63,8 @@ RULES = {
 
 
 class DQNPolicy(TargetNetworkPolicy):
-    default_config: ClassVar[Config] = DEFAULT_CONFIG
+    default_config = DEFAULT_CONFIG
+    _rules = RULES
 
     def __init__(
         self,
@@ -68,8 +72,7 @@ class DQNPolicy(TargetNetworkPolicy):
         action_space: gym.Space[Any],
         config: Mapping[str, Any],
     ) -> None:
-        config = merge(self.default_config, config)
-        check(config, RULES)
+        config = self._with_defaults(config)
         if not isinstance(action_space, gym.spaces.Discrete):
             raise ConfigError(
                 f"DQN needs a Discrete action space, not {action_space}; for a Box, use DDPG or PPO"
@@ -136,6 +139,29 @@ class DQNPolicy(TargetNetworkPolicy):
         limit: float | None = self.config["grad_norm_clipping"]
         return limit
 
+    def _differentiate(self, inputs: SampleBatch) -> tuple[np.ndarray, dict[str, float]]:
+        if not self._suits_closed_form(self._trunk, _LOSS_METHODS):
+            return super()._differentiate(inputs)
+        value = self._value.layers if self._value else []
+        network = dqn_gradient.QNetwork(self._trunk.layers, self._scores.layers, value)
+        target, double_q = self._target.arrays, self.config["double_q"]
+        with np.errstate(all="ignore"):  # what is not finite is reported with its cause
+            stats, self._last_td_error = dqn_gradient.differentiate(
+                self._backprop, network, target, inputs, self._first_action, double_q
+            )
+        return self._backprop.gradient, stats
+
+
+_LOSS_METHODS = methods_of(
+    DQNPolicy,
+    "loss",
+    "td_terms",
+    "q_and_next_value",
+    "q_values",
+    "target_weights",
+    "frozen_weights",
+)
+
 
 def update_exploration(trainer: Trainer) -> None:
     """ε falls in a straight line with the steps sampled, and then stays."""
@@ -145,24 +171,6 @@ def update_exploration(trainer: Trainer) -> None:
     off_policy.set_exploration(trainer, 1 - (1 - final) * steps / span if steps < span else final)
 
 
-def _validate_config(config: Config) -> None:
-    off_policy.check_settings(config, RULES)
-    SyncReplayOptimizer.check_options(config["optimizer"])
-
-
-def _after_optimizer_step(trainer: Trainer, fetches: dict[str, Any]) -> None:
-    update_exploration(trainer)
-    off_policy.update_target_if_due(trainer, trainer.optimizer.num_steps_sampled)
-
-
-DQNTrainer = build_trainer(
-    "DQN",
-    DQNPolicy,
-    DEFAULT_CONFIG,
-    validate_config=_validate_config,
-    make_policy_optimizer=off_policy.make_sync_optimizer,
-    after_init=update_exploration,
-    before_train_step=update_exploration,
-    after_optimizer_step=_after_optimizer_step,
-    collect_metrics_fn=off_policy.collect_metrics,
+DQNTrainer = off_policy.build_sync_trainer(
+    "DQN", DQNPolicy, DEFAULT_CONFIG, RULES, update_exploration
 )

@@ -1,20 +1,25 @@
 """Proximal policy optimisation (Schulman et al., 2017, arXiv:1707.06347).
 
-The loss has both of the paper's devices: the clipped objective and the adaptive KL penalty.
+The loss has both of the paper's devices: the clipped objective and the adaptive KL penalty. For
+speed, `ppo_gradient` has its gradient in closed form: a change to the one needs one to the other.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
+import numpy as np
 
-from rl.config import Config, merge, with_common_config
+from rl.algorithms import ppo_gradient
+from rl.config import Config, with_common_config
 from rl.optimizers.sync import MinibatchSGDOptimizer
 from rl.policy.actor_critic import ActorCriticPolicy
+from rl.policy.gradient_policy import methods_of
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import FRACTION, NON_NEGATIVE, POSITIVE, check, integer, optional
+from rl.sample_batch import SampleBatch
 from rl.training.trainer import Trainer, build_trainer
 
 if TYPE_CHECKING:
@@ -58,7 +63,8 @@ _RULES = {
 
 
 class PPOPolicy(ActorCriticPolicy):
-    default_config: ClassVar[Config] = DEFAULT_CONFIG
+    default_config = DEFAULT_CONFIG
+    _rules = _RULES
 
     def __init__(
         self,
@@ -66,10 +72,8 @@ class PPOPolicy(ActorCriticPolicy):
         action_space: gym.Space[Any],
         config: Mapping[str, Any],
     ) -> None:
-        config = merge(self.default_config, config)
-        check(config, _RULES)
         super().__init__(observation_space, action_space, config)
-        self.kl_coeff = float(config["kl_coeff"])
+        self.kl_coeff = float(self.config["kl_coeff"])
 
     def loss(self, weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensors]:
         config = self.config
@@ -110,6 +114,21 @@ class PPOPolicy(ActorCriticPolicy):
     def set_state(self, state: Mapping[str, Any]) -> None:
         super().set_state(state)
         self.kl_coeff = float(state["kl_coeff"])
+
+    def _differentiate(self, inputs: SampleBatch) -> tuple[np.ndarray, dict[str, float]]:
+        if not self._suits_closed_form(self._actor.features, _LOSS_METHODS):
+            return super()._differentiate(inputs)
+        networks = self._actor.layers, self._critic.layers
+        with np.errstate(all="ignore"):  # what is not finite is reported with its cause
+            stats = ppo_gradient.differentiate(
+                self._backprop, *networks, self.action_space, inputs, self.config, self.kl_coeff
+            )
+        return self._backprop.gradient, stats
+
+
+_LOSS_METHODS = methods_of(
+    PPOPolicy, "loss", "action_distribution", "behaviour_distribution", "values"
+)
 
 
 def _validate_config(config: Config) -> None:

@@ -31,6 +31,7 @@ class ActorCriticPolicy(GradientPolicy):
         action_space: gym.Space[Any],
         config: Mapping[str, Any],
     ) -> None:
+        config = self._with_defaults(config)
         self._head = action_head(action_space)
         self._actor = _Network("actor", observation_space, self._head.size, config["model"])
         self._critic = _Network("critic", observation_space, 1, config["model"])
@@ -104,6 +105,7 @@ class _Network:
         self.features = Features(name, space, model)
         linear, depth = {**model, "fcnet_hiddens": []}, len(model["fcnet_hiddens"])
         self._last = MLP(name, self.features.size, outputs, linear, first_layer=depth)
+        self.layers = self.features.layers + self._last.layers
 
     def initial_weights(self, rng: np.random.Generator, last_gain: float) -> dict[str, np.ndarray]:
         return {**self.features.initial_weights(rng), **self._last.initial_weights(rng, last_gain)}

@@ -53,9 +53,7 @@ class Autograd:
 
     def differentiate(self, loss: Loss, batch: SampleBatch) -> tuple[np.ndarray, dict[str, float]]:
         """The flat gradient of `loss`, valid until the next call, and its stats."""
-        # The order of torch's sums, and so the last bits of the result, follow the thread count.
-        if torch.get_num_threads() != self._threads:
-            torch.set_num_threads(self._threads)
+        use_threads(self._threads)
         self.mirror.upload()
         self._gradient_mirror.flat.zero_()
         with torch.enable_grad():
@@ -81,6 +79,12 @@ class TensorColumns(dict[str, torch.Tensor]):
             tensor = tensor.to(self._device)
         self[name] = tensor
         return tensor
+
+
+def use_threads(count: int) -> None:
+    """The order of torch's sums, and so the last bits of a result, follow the thread count."""
+    if torch.get_num_threads() != count:
+        torch.set_num_threads(count)
 
 
 def as_tensor(array: np.ndarray) -> torch.Tensor:

@@ -17,7 +17,7 @@ from rl.errors import ConfigError
 if TYPE_CHECKING:
     from torch import Tensor
 
-_HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 
 
 class Categorical:
@@ -43,10 +43,10 @@ class DiagonalGaussian:
 
     def log_prob(self, actions: Tensor) -> Tensor:
         z = (actions.reshape(self._mean.shape) - self._mean) * self._inverse_std
-        return (-0.5 * z.square() - self._log_std - _HALF_LOG_2PI).sum(1)
+        return (-0.5 * z.square() - self._log_std - HALF_LOG_2PI).sum(1)
 
     def entropy(self) -> Tensor:
-        return (self._log_std + (0.5 + _HALF_LOG_2PI)).sum(1)
+        return (self._log_std + (0.5 + HALF_LOG_2PI)).sum(1)
 
     def kl(self, other: DiagonalGaussian) -> Tensor:
         log_ratio = self._log_std - other._log_std

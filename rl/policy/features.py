@@ -25,7 +25,8 @@ class Features:
     """The user's `custom_model`, or else a CNN for each image and then `fcnet_hiddens` over all.
 
     It gives `size` features, past their activation. It holds no weights, only names that begin
-    with `name`. torch is imported only for a CNN or a user's module.
+    with `name`. torch is imported only for a CNN or a user's module; without either, `is_mlp`
+    is true and `layers` are the whole of it.
     """
 
     def __init__(
@@ -40,6 +41,8 @@ class Features:
         if hiddens:
             model = {**model_config, "fcnet_hiddens": hiddens[:-1]}
             self._mlp = MLP(name, inputs, self.size, model, activate_last=True)
+        self.layers = self._mlp.layers if self._mlp else []
+        self.is_mlp = self._front is None
 
     def initial_weights(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         front = self._front.initial_weights(rng) if self._front else {}

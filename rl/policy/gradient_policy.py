@@ -5,31 +5,37 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
 
+from rl.config import Config, merge
 from rl.errors import explain_missing_extra
 from rl.observations import finite_rows
 from rl.policy.base import Policy
 from rl.policy.device import resolve_device
 from rl.policy.weights import Adam, Weights
+from rl.rules import Rule, check
 from rl.sample_batch import SampleBatch
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from rl.policy.autograd import Autograd, Tensors
+    from rl.policy.backprop import Backprop
+    from rl.policy.features import Features
 
 
 class GradientPolicy(Policy):
-    """Acts in numpy and learns in torch, on one buffer of weights.
+    """Acts in numpy and learns from a loss in torch, on one buffer of weights.
 
     torch is imported when the first gradient is needed, so a worker that only samples never
     pays for it. Config keys: `lr`, `grad_clip`, `learner_threads`, `device`.
     """
 
+    default_config: ClassVar[Config] = {}
+    _rules: ClassVar[Mapping[str, Rule]] = {}
     # What a checkpoint takes from the learner alone, not from every worker.
     _learned_state_keys = ("weights", "adam", "target")
 
@@ -80,8 +86,7 @@ class GradientPolicy(Policy):
         self._adam.step(self._weights.flat, flat, self._step_size())
 
     def learn_on_batch(self, batch: SampleBatch) -> dict[str, Any]:
-        cls = type(self)
-        if (cls.compute_gradients, cls.apply_gradients) != _OWN_GRADIENT_METHODS:
+        if not self._keeps(_GRADIENT_METHODS):
             return super().learn_on_batch(batch)
         # No subclass is waiting to see the gradient, so it need not be split up and rejoined.
         gradient, info = self._clipped_gradient(batch)
@@ -101,6 +106,12 @@ class GradientPolicy(Policy):
         self.set_weights(state["weights"])
         self._adam.set_state(state["adam"])
 
+    def _with_defaults(self, config: Mapping[str, Any]) -> Config:
+        """`config` over `default_config`, checked against `_rules`."""
+        merged = merge(self.default_config, config)
+        check(merged, self._rules)
+        return merged
+
     def _model_inputs(self, batch: SampleBatch) -> SampleBatch:
         """The batch as the loss sees it."""
         return batch
@@ -113,8 +124,21 @@ class GradientPolicy(Policy):
         limit: float | None = self.config["grad_clip"]
         return limit
 
+    def _differentiate(self, inputs: SampleBatch) -> tuple[np.ndarray, dict[str, float]]:
+        """The flat gradient of `loss`, valid until the next call, and its stats."""
+        return self._autograd.differentiate(self.loss, inputs)
+
+    def _suits_closed_form(self, trunk: Features, loss_methods: Mapping[str, object]) -> bool:
+        """Whether a gradient that was derived for MLPs and these methods is this policy's."""
+        return self._device == "cpu" and trunk.is_mlp and self._keeps(loss_methods)
+
+    def _keeps(self, methods: Mapping[str, object]) -> bool:
+        """Whether none of them has been overridden or patched."""
+        cls, own = type(self), vars(self)
+        return all(getattr(cls, name) is it and name not in own for name, it in methods.items())
+
     def _clipped_gradient(self, batch: SampleBatch) -> tuple[np.ndarray, dict[str, Any]]:
-        gradient, stats = self._autograd.differentiate(self.loss, self._model_inputs(batch))
+        gradient, stats = self._differentiate(self._model_inputs(batch))
         norm = math.sqrt(np.square(gradient).sum())
         if not math.isfinite(norm + stats["total_loss"]):
             raise FloatingPointError(self._describe_divergence(stats, batch))
@@ -142,9 +166,21 @@ class GradientPolicy(Policy):
 
         return Autograd(self._weights, self.config["learner_threads"], self._device)
 
+    @cached_property
+    def _backprop(self) -> Backprop:
+        with explain_missing_extra():
+            from rl.policy.backprop import Backprop
+
+        return Backprop(self._weights, self.config["learner_threads"])
+
     def __getstate__(self) -> dict[str, Any]:
         # A copy's tensors would not share the copy's buffer; it makes new ones when it learns.
-        return {name: value for name, value in vars(self).items() if name != "_autograd"}
+        views = ("_autograd", "_backprop", "_target_mirror")
+        return {name: value for name, value in vars(self).items() if name not in views}
 
 
-_OWN_GRADIENT_METHODS = (GradientPolicy.compute_gradients, GradientPolicy.apply_gradients)
+def methods_of(cls: type, *names: str) -> dict[str, object]:
+    return {name: getattr(cls, name) for name in names}
+
+
+_GRADIENT_METHODS = methods_of(GradientPolicy, "compute_gradients", "apply_gradients")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,14 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _HIDDEN_GAIN = math.sqrt(2)
+
+
+class Layer(NamedTuple):
+    """The names of a layer's weights, and its activation: "tanh", "relu" or None."""
+
+    weight: str
+    bias: str
+    activation: str | None
 
 
 class MLP:
@@ -29,36 +37,36 @@ class MLP:
         activate_last: bool = False,
     ) -> None:
         self._shapes = list(pairwise([inputs, *model["fcnet_hiddens"], outputs]))
-        self._layers = [
-            (f"{name}.{i}.weight", f"{name}.{i}.bias")
+        self.layers = [
+            Layer(f"{name}.{i}.weight", f"{name}.{i}.bias", model["fcnet_activation"])
             for i in range(first_layer, first_layer + len(self._shapes))
         ]
-        self._tanh = model["fcnet_activation"] == "tanh"
-        self._activated = len(self._layers) - (not activate_last)
+        if not activate_last:
+            self.layers[-1] = self.layers[-1]._replace(activation=None)
 
     def initial_weights(
         self, rng: np.random.Generator, last_gain: float = _HIDDEN_GAIN
     ) -> dict[str, np.ndarray]:
-        gains = [_HIDDEN_GAIN] * (len(self._layers) - 1) + [last_gain]
+        gains = [_HIDDEN_GAIN] * (len(self.layers) - 1) + [last_gain]
         arrays = {}
-        for (weight, bias), shape, gain in zip(self._layers, self._shapes, gains, strict=True):
+        for (weight, bias, _), shape, gain in zip(self.layers, self._shapes, gains, strict=True):
             arrays[weight] = gain * orthogonal(rng, *shape)
             arrays[bias] = np.zeros(shape[1])
         return arrays
 
     def in_numpy(self, weights: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:
-        for depth, (weight, bias) in enumerate(self._layers):
+        for weight, bias, activation in self.layers:
             x = x.dot(weights[weight])
             x += weights[bias]
-            if depth < self._activated:
-                x = np.tanh(x, out=x) if self._tanh else np.maximum(x, 0, out=x)
+            if activation:
+                x = np.tanh(x, out=x) if activation == "tanh" else np.maximum(x, 0, out=x)
         return x
 
     def in_torch(self, weights: Mapping[str, Tensor], x: Tensor) -> Tensor:
-        for depth, (weight, bias) in enumerate(self._layers):
+        for weight, bias, activation in self.layers:
             x = weights[bias].addmm(x, weights[weight])
-            if depth < self._activated:
-                x = x.tanh_() if self._tanh else x.relu_()
+            if activation:
+                x = x.tanh_() if activation == "tanh" else x.relu_()
         return x
 
 

@@ -139,13 +139,11 @@ class TargetNetworkPolicy(GradientPolicy):
             columns["weights"] = np.ones(batch.count, np.float32)
         return inputs
 
-    def _clipped_gradient(self, batch: SampleBatch) -> tuple[np.ndarray, dict[str, Any]]:
+    def _differentiate(self, inputs: SampleBatch) -> tuple[np.ndarray, dict[str, float]]:
         self._target_mirror.upload()
+        return super()._differentiate(inputs)
+
+    def _clipped_gradient(self, batch: SampleBatch) -> tuple[np.ndarray, dict[str, Any]]:
         gradient, info = super()._clipped_gradient(batch)
         info["td_error"] = self._last_td_error
         return gradient, info
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        state.pop("_target_mirror", None)
-        return state

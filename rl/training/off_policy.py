@@ -6,7 +6,7 @@ The hooks call a policy's `set_epsilon` and `update_target` only if it has them.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,10 +14,11 @@ from weakref import WeakKeyDictionary
 from rl.config import Config
 from rl.errors import ConfigError
 from rl.optimizers.replay import SyncReplayOptimizer
+from rl.policy.base import Policy
 from rl.rollout.worker import RolloutWorker
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import BOOLEAN, Rule, check, integer
-from rl.training.trainer import Result, Trainer
+from rl.training.trainer import Result, Trainer, build_trainer
 
 REPLAY_CONFIG: Config = {
     "num_workers": 0,
@@ -42,6 +43,36 @@ REPLAY_RULES: Mapping[str, Rule] = {
 }
 
 _sent: WeakKeyDictionary[Trainer, dict[str, Any]] = WeakKeyDictionary()
+
+
+def build_sync_trainer(
+    name: str,
+    policy: type[Policy],
+    default_config: Config,
+    rules: Mapping[str, Rule],
+    update_exploration: Callable[[Trainer], None],
+) -> type[Trainer]:
+    """A trainer that samples and learns in turn, and updates its targets by the steps sampled."""
+
+    def validate_config(config: Config) -> None:
+        check_settings(config, rules)
+        SyncReplayOptimizer.check_options(config["optimizer"])
+
+    def after_optimizer_step(trainer: Trainer, fetches: dict[str, Any]) -> None:
+        update_exploration(trainer)
+        update_target_if_due(trainer, trainer.optimizer.num_steps_sampled)
+
+    return build_trainer(
+        name,
+        policy,
+        default_config,
+        validate_config=validate_config,
+        make_policy_optimizer=make_sync_optimizer,
+        after_init=update_exploration,
+        before_train_step=update_exploration,
+        after_optimizer_step=after_optimizer_step,
+        collect_metrics_fn=collect_metrics,
+    )
 
 
 def check_settings(config: Config, rules: Mapping[str, Rule]) -> None:

@@ -6,6 +6,7 @@ import torch
 
 import rl
 from rl.policy import autograd
+from rl.policy.gradient_policy import GradientPolicy
 from tests.rl import toys
 from tests.rl.modules import Normalised
 from tests.rl.sights import SPACES
@@ -124,6 +125,7 @@ def test_learning_on_copies_gives_the_weights_of_shared_memory(name, case, monke
             shared = np.shares_memory(policy._autograd.mirror.flat.numpy(), policy._weights.flat)
             return trainer.get_weights(), shared
 
+    monkeypatch.setattr(GradientPolicy, "_suits_closed_form", lambda *args: False)
     expected, shared = train()
     monkeypatch.setattr("rl.policy.gradient_policy.resolve_device", lambda name: "cpu:0")
     weights, still_shared = train()
