@@ -35,7 +35,7 @@ def wrap(client: Client, pickled: Pickled) -> Parcel:
     objects.granted(block.id)
     offset, warm = place
     try:
-        client.arena.write(offset, pickled.chunks, warm)
+        client.arena.write(offset, pickled.chunks, warm, block)
     except OSError as error:
         raise ObjectStoreFullError(f"Could not store {pickled.size:,} bytes: {error}") from error
     return Parcel((offset, pickled.sizes, ref_ids, block.id), (refs, block), refs)

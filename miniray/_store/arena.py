@@ -14,6 +14,7 @@ import sys
 from collections.abc import Iterable, Sequence
 
 from miniray._store.allocator import whole_pages
+from miniray._store.copying import copy
 from miniray._wire.payloads import ALIGNMENT
 from miniray._wire.serialization import Buffer
 
@@ -109,14 +110,17 @@ class Arena:
         """Read-only. `owner` lives until the view, and all that is made from it, are gone."""
         return self._file(offset).view(offset, size, owner)
 
-    def write(self, offset: int, chunks: Iterable[Buffer], warm: bool) -> None:
-        """A copy is the faster way onto resident pages, and `pwrite` onto new ones."""
+    def write(self, offset: int, chunks: Iterable[Buffer], warm: bool, owner: object) -> None:
+        """A copy is the faster way onto resident pages, and `pwrite` onto new ones.
+
+        `owner` lives for as long as anything still writes.
+        """
         file = self._file(offset)
         position = offset - file.start
         for chunk in chunks:
             end = position + len(chunk)
             if warm and file is self.memory:
-                file.mapping[position:end] = chunk
+                copy(chunk, file.mapping, position, owner)
                 position = end
             while position < end:
                 rest = memoryview(chunk)[position - end :]
