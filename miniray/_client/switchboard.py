@@ -125,7 +125,7 @@ class Switchboard:
                     raise self.fault()
                 if me.version != self.version:
                     with self.lock:
-                        me.poller = Poller([*self.peers, me.bell.fd])
+                        me.poller = Poller([*self.peers, me.bell.fd], self._awaits_one_call)
                         me.version = self.version
                 if seconds is not None and seconds < 0:
                     return False
@@ -140,6 +140,10 @@ class Switchboard:
                 self._spare.append(me)
             else:
                 me.bell.close()
+
+    def _awaits_one_call(self) -> bool:
+        """With more calls out, a long spin would keep a core from one of them."""
+        return sum([len(peer.inflight) for peer in list(self.peers.values())]) == 1
 
     def close(self) -> None:
         while self._spare:

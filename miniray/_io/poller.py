@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import select
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 Events = list[tuple[int, int]]
 
-_SPIN_SECONDS = 60e-6
+_SPIN_SECONDS = 120e-6
+_PATIENT_SPIN_SECONDS = 400e-6
 _LONGEST_PAUSE = 256
 _LONGEST_POLL_SECONDS = 3600.0
 
@@ -20,15 +21,19 @@ class Poller:
     Waking a sleeping process costs more than a short call does, so `wait` first spins for a
     moment. A spin that finds nothing doubles the number of waits that skip it, so spinning all
     but stops when calls are long or processes outnumber cores.
+
+    A peer that has gone to sleep can take longer than that moment to wake, and then neither side
+    would ever spin with success again. So the spin is longer whenever `is_patient` allows it.
     """
 
-    def __init__(self, fds: Iterable[int]) -> None:
+    def __init__(self, fds: Iterable[int], is_patient: Callable[[], bool] = lambda: False) -> None:
         poll = select.poll()
         for fd in fds:
             poll.register(fd, select.POLLIN)
         self.register = poll.register
         self.unregister = poll.unregister
         self.poll = poll.poll
+        self._is_patient = is_patient
         self._pause = 0
         self._skips_left = 0
 
@@ -37,10 +42,13 @@ class Poller:
         if self._skips_left:
             self._skips_left -= 1
         else:
-            give_up = time.perf_counter() + _SPIN_SECONDS
+            start = time.perf_counter()
             while not (events := poll(0)):
                 os.sched_yield()
-                if time.perf_counter() > give_up:  # perhaps because the yield gave the core away
+                spent = time.perf_counter() - start  # much, if the yield gave the core away
+                if spent > _SPIN_SECONDS and (
+                    spent > _PATIENT_SPIN_SECONDS or not self._is_patient()
+                ):
                     break
             else:
                 self._pause >>= 1
