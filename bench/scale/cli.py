@@ -53,7 +53,7 @@ def main(argv: list[str]) -> int:
         print(
             f"| {case.size:,} {case.what} | {tenth[0]:.2g} s | {whole[0]:.2g} s"
             f" | {tenth[1] / 1e6:,.1f} MB | {whole[1] / 1e6:,.1f} MB"
-            f" | {'linear' if linear else 'FASTER THAN LINEAR'} |",
+            f" | {'linear' if linear else 'WORSE THAN LINEAR'} |",
             flush=True,
         )
     return int(not all_linear)
