@@ -27,18 +27,25 @@ def copy(source: Buffer, target: mmap.mmap, position: int, owner: object) -> Non
     *places, own_place = numpy.array_split(numpy.frombuffer(target, "B", size, position), count)
     *shares, own_share = numpy.array_split(numpy.frombuffer(source, "B"), count)
     locks = [_thread.allocate_lock() for _ in shares]
+    errors: list[Exception] = []
+
+    def copy_share(place: Any, share: Any, busy: _thread.LockType, owner: object) -> None:
+        try:
+            place[:] = share
+        except Exception as error:
+            errors.append(error)
+        finally:
+            busy.release()
+
     for place, share, busy in zip(places, shares, locks, strict=True):
         busy.acquire()
         try:
             # Unlike `Thread.start`, this has no lock of its own that Ctrl-C could leave held.
-            _thread.start_new_thread(_copy_share, (place, share, busy, owner))
+            _thread.start_new_thread(copy_share, (place, share, busy, owner))
         except RuntimeError:  # the process may have no more threads, or is exiting
-            _copy_share(place, share, busy, owner)
+            copy_share(place, share, busy, owner)
     own_place[:] = own_share
     for busy in locks:
         busy.acquire()
-
-
-def _copy_share(place: Any, share: Any, busy: _thread.LockType, owner: object) -> None:
-    place[:] = share
-    busy.release()
+    if errors:
+        raise errors[0]

@@ -51,6 +51,18 @@ def test_a_thread_that_outlives_ctrl_c_holds_the_block(monkeypatch):
     assert not alive()
 
 
+def test_a_threads_error_reaches_the_caller(monkeypatch):
+    start = _thread.start_new_thread
+
+    def start_with_a_short_share(function, args):
+        start(function, (args[0], args[1][1:], *args[2:]))
+
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    with monkeypatch.context() as patch, pytest.raises(ValueError, match="broadcast"):
+        patch.setattr(_thread, "start_new_thread", start_with_a_short_share)
+        copy(SOURCE, mmap.mmap(-1, len(SOURCE)), 0, None)
+
+
 def test_large_values_written_over_freed_ones_come_back_whole(start):
     ray = start(num_cpus=1)
     for shift in range(4):
