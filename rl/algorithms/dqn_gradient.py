@@ -38,7 +38,7 @@ def differentiate(
     else:
         chooser = next_q
     next_value = next_q[rows, chooser.argmax(1)]
-    target = batch["rewards"] + np.asarray(batch["bootstrap"], np.float32) * next_value
+    target = batch["rewards"] + batch["bootstrap"] * next_value
 
     learned = _Pass(backprop, network, batch["obs"], backprop.weights)
     # Unlike plain indexing, this refuses an action below the first.
@@ -47,7 +47,7 @@ def differentiate(
     q = learned.q.take(taken)
     td_error = q - target
     slope = td_error.clip(-1, 1)
-    d_taken = np.asarray(batch["weights"], np.float32) * slope / count
+    d_taken = batch["weights"] * slope / count
     d_q = np.zeros_like(learned.q)
     d_q.put(taken, d_taken)
     learned.backward(d_q)

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from rl.policy.models import Layer
     from rl.sample_batch import SampleBatch
 
+_SETTINGS = "clip_param", "vf_clip_param", "vf_loss_coeff", "entropy_coeff"
+
 
 def differentiate(
     backprop: Backprop,
@@ -29,6 +31,8 @@ def differentiate(
     kl_coeff: float,
 ) -> dict[str, float]:
     """Fill `backprop.gradient`, and return the loss's stats."""
+    # A numpy float64 would widen some terms, which would then no longer tie with their equals.
+    config, kl_coeff = {name: float(config[name] or 0) for name in _SETTINGS}, float(kl_coeff)
     count, entropy_coeff = np.float32(batch.count), config["entropy_coeff"]
 
     trace = backprop.forward(actor, batch["obs"])

@@ -138,6 +138,8 @@ class GradientPolicy(Policy):
         return all(getattr(cls, name) is it and name not in own for name, it in methods.items())
 
     def _clipped_gradient(self, batch: SampleBatch) -> tuple[np.ndarray, dict[str, Any]]:
+        if not batch.count:
+            raise ValueError(f"{type(self).__name__} cannot learn from an empty batch")
         gradient, stats = self._differentiate(self._model_inputs(batch))
         norm = math.sqrt(np.square(gradient).sum())
         if not math.isfinite(norm + stats["total_loss"]):

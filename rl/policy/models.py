@@ -1,4 +1,4 @@
-"""Networks that run in numpy, to act, and in torch, to learn, on the same weights."""
+"""Networks that run in numpy and in torch on the same weights. `backprop` differentiates them."""
 
 from __future__ import annotations
 

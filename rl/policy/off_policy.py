@@ -132,11 +132,11 @@ class TargetNetworkPolicy(GradientPolicy):
         for name in ("obs", "new_obs"):
             rows = self._filter(batch[name]) if self._filter else batch[name]
             columns[name] = self._trunk.encode(rows)
-        columns["rewards"] = np.asarray(batch["rewards"], np.float32)
-        ended = batch["terminateds" if "terminateds" in batch else "dones"]
-        columns["bootstrap"] = np.where(ended, 0, batch.get("discounts", self.config["gamma"]))
-        if "weights" not in columns:
-            columns["weights"] = np.ones(batch.count, np.float32)
+        columns["rewards"] = _numbers(batch, "rewards")
+        ended = _numbers(batch, "terminateds" if "terminateds" in batch else "dones")
+        discounts = _numbers(batch, "discounts", self.config["gamma"])
+        columns["bootstrap"] = np.where(ended, 0, discounts)
+        columns["weights"] = _numbers(batch, "weights", 1.0)
         return inputs
 
     def _differentiate(self, inputs: SampleBatch) -> tuple[np.ndarray, dict[str, float]]:
@@ -147,3 +147,13 @@ class TargetNetworkPolicy(GradientPolicy):
         gradient, info = super()._clipped_gradient(batch)
         info["td_error"] = self._last_td_error
         return gradient, info
+
+
+def _numbers(batch: SampleBatch, name: str, default: float | None = None) -> np.ndarray:
+    """A float for each row. Left with the shape (rows, 1), a column would broadcast in the loss."""
+    if default is not None and name not in batch:
+        return np.full(batch.count, default, np.float32)
+    column = np.asarray(batch[name], np.float32)
+    if column.size != batch.count:
+        raise ValueError(f"{name!r} must hold one number for each row, not shape {column.shape}")
+    return column.reshape(batch.count)

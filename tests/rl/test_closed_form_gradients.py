@@ -145,3 +145,28 @@ def test_an_action_outside_the_space_is_refused(cls, action):
     batch["actions"][3] = action
     with pytest.raises(ValueError, match="invalid entry"):
         policy.learn_on_batch(batch)
+
+
+@POLICIES
+def test_an_empty_batch_is_refused(cls):
+    policy, batch = stale_batch(cls)
+    with pytest.raises(ValueError, match="empty batch"):
+        policy.learn_on_batch(batch.slice(0, 0))
+
+
+@pytest.mark.parametrize("actions", [spaces.Discrete(2), spaces.Box(-1, 1, (2,))])
+def test_settings_may_be_numpy_floats(actions):
+    names = "vf_loss_coeff", "entropy_coeff", "kl_coeff", "clip_param", "vf_clip_param"
+    config = dict.fromkeys(names, np.float64(0.25))
+    assert_agrees_with_autograd(*stale_batch(rl.PPOPolicy, actions=actions, **config))
+
+
+@pytest.mark.parametrize("name", ["rewards", "weights", "terminateds", "discounts"])
+def test_a_column_of_numbers_does_not_broadcast(name):
+    policy, batch = stale_batch(rl.DQNPolicy)
+    expected, _ = policy.compute_gradients(batch)
+    batch[name] = batch[name][:, None]
+    np.testing.assert_equal(policy.compute_gradients(batch)[0], expected)
+    batch[name] = batch[name].repeat(2, 1)
+    with pytest.raises(ValueError, match=f"'{name}' must hold one number"):
+        policy.compute_gradients(batch)
