@@ -101,7 +101,8 @@ def test_a_forced_cancel_of_a_finished_task_spares_the_next(ray, board):
         ray.get(step.remote(""))
         with client.board.lock:  # keeps the first reply unread
             first = step.remote("")
-            if first._call.peer:  # it found the lease still there, so the next is sent behind it
+            if lease := first._call.peer:
+                lease.window = 2  # so the next is sent behind it, however slow the last one was
                 second = step.remote("second")
                 board.wait("second")
                 client.cancel(first._call, force=True, recursive=True)
