@@ -98,7 +98,8 @@ def test_a_forked_child_does_not_keep_the_runtime_alive(driver, eventually, aliv
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks its workers")
-def test_workers_of_a_warm_template_draw_different_numbers(start):
+def test_workers_of_a_warm_template_draw_different_numbers(start, monkeypatch):
+    monkeypatch.delenv("MINIRAY_PORTABLE", raising=False)
     ray = start(num_cpus=1)
 
     @ray.remote
