@@ -1,7 +1,11 @@
-"""The pytest plugin. It does nothing until one of its options or fixtures is used."""
+"""The pytest plugin. It does nothing until one of its options or fixtures is used.
+
+Every run of pytest loads it, however old, so outside annotations it uses only what pytest 4.6 has.
+"""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
@@ -10,7 +14,7 @@ import pytest
 
 import miniray
 
-_SHARED_OPTIONS = pytest.StashKey[dict[str, Any]]()
+_shared_options: dict[pytest.Config, dict[str, Any]] = {}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -22,6 +26,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="as --miniray, and run tasks and actors in pytest's own process",
     )
+    group.addoption(
+        "--miniray-strict",
+        action="store_true",
+        help="as --miniray, and refuse what Ray refuses, where miniray would only warn",
+    )
     parser.addini("miniray", alias, type="bool", default=False)
 
 
@@ -29,14 +38,28 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     options = early_config.known_args_namespace
     if options.miniray_local:
-        environment = pytest.MonkeyPatch()
-        environment.setenv("MINIRAY_LOCAL", "1")
-        early_config.add_cleanup(environment.undo)
-    if options.miniray or options.miniray_local or early_config.getini("miniray"):
+        _turn_on_for_this_run(early_config, "MINIRAY_LOCAL")
+    if options.miniray_strict:
+        _turn_on_for_this_run(early_config, "MINIRAY_STRICT")
+    asked = options.miniray or options.miniray_local or options.miniray_strict
+    if asked or early_config.getini("miniray"):
         try:
             miniray.install()
         except RuntimeError as error:
             raise pytest.UsageError(str(error)) from None
+
+
+def _turn_on_for_this_run(config: pytest.Config, variable: str) -> None:
+    before = os.environ.get(variable)
+
+    def restore() -> None:
+        if before is None:
+            os.environ.pop(variable, None)
+        else:
+            os.environ[variable] = before
+
+    os.environ[variable] = "1"
+    config.add_cleanup(restore)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -48,7 +71,7 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     """Brings the shared runtime back after a test that ended it."""
-    options = item.config.stash.get(_SHARED_OPTIONS, None)
+    options = _shared_options.get(item.config)
     if options is not None and "miniray_shared" in getattr(item, "fixturenames", ()):
         miniray.init(**{**options, "ignore_reinit_error": True})
 
@@ -82,7 +105,7 @@ def miniray_shared(
     """miniray, with one runtime for all the tests that ask for it."""
     miniray.shutdown()
     miniray.init(**miniray_options)
-    pytestconfig.stash[_SHARED_OPTIONS] = miniray_options
+    _shared_options[pytestconfig] = miniray_options
     yield miniray
-    del pytestconfig.stash[_SHARED_OPTIONS]
+    del _shared_options[pytestconfig]
     miniray.shutdown()
