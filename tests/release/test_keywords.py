@@ -7,6 +7,8 @@ import miniray
 import rl
 from tests.rl.manager_toys import Table
 
+pytestmark = pytest.mark.filterwarnings("ignore:placement_group parameter")
+
 _ANY_WORK = {"enable_task_events": True, "name": "name", "_labels": {}}
 _CALL = {
     "num_returns": 1,
