@@ -7,12 +7,16 @@ import importlib as _importlib
 from typing import TYPE_CHECKING
 
 from miniray import actor, exceptions, remote_function, runtime_context, util
-from miniray._alias import install
+from miniray._api.actor_class import method
+from miniray._api.cluster import available_resources, cluster_resources, get_gpu_ids, nodes
+from miniray._api.control import cancel, get_actor, kill, remote
+from miniray._api.objects import get, put, wait
+from miniray._api.runtime_context import get_runtime_context
+from miniray._api.session import init, is_initialized, shutdown
 from miniray._client.refs import ObjectRef
 from miniray._client.streams import DynamicObjectRefGenerator, ObjectRefGenerator
-from miniray._cluster import available_resources, cluster_resources, get_gpu_ids, nodes
-from miniray._control import cancel, get_actor, kill, remote
-from miniray._ids import (
+from miniray._dropin.alias import install
+from miniray._wire.id_types import (
     ActorClassID,
     ActorID,
     FunctionID,
@@ -23,10 +27,6 @@ from miniray._ids import (
     UniqueID,
     WorkerID,
 )
-from miniray._objects import get, put, wait
-from miniray._session import init, is_initialized, shutdown
-from miniray.actor import method
-from miniray.runtime_context import get_runtime_context
 
 __version__ = "0.1.0"
 

@@ -11,7 +11,7 @@ import sys
 from types import ModuleType, TracebackType
 from typing import NoReturn
 
-from miniray._alias import install
+from miniray._dropin.alias import install
 
 _USAGE = """\
 usage: python -m miniray run SCRIPT [ARGUMENT ...]

@@ -5,7 +5,8 @@ import types
 from importlib.machinery import ModuleSpec
 
 import miniray
-from miniray import _ids, _session
+from miniray._api import session as _session
+from miniray._wire import id_types
 
 
 class ClientObjectRef:
@@ -44,6 +45,6 @@ worker = _module(
 _module(
     "_raylet",
     **_pick(miniray, "DynamicObjectRefGenerator ObjectRef ObjectRefGenerator"),
-    **_pick(_ids, "ActorID JobID NodeID PlacementGroupID TaskID UniqueID WorkerID"),
+    **_pick(id_types, "ActorID JobID NodeID PlacementGroupID TaskID UniqueID WorkerID"),
 )
 _module("util.client", common=_module("util.client.common", ClientObjectRef=ClientObjectRef))

@@ -9,7 +9,7 @@ from typing import IO, Any
 import cloudpickle as _upstream
 from cloudpickle import register_pickle_by_value, unregister_pickle_by_value
 
-from miniray import _pickling
+from miniray._wire import pickling as _pickling
 from miniray._wire.serialization import custom_reducers
 
 __all__ = [

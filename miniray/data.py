@@ -3,7 +3,7 @@
 import functools
 from typing import Any, NoReturn
 
-from miniray import _absent
+from miniray._dropin import absent as _absent
 
 
 class _Refusal(type):

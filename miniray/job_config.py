@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from miniray import _absent, _runtime_env
+from miniray._dropin import absent as _absent
+from miniray._hooks import runtime_env as _runtime_env
 
 __all__ = ["JobConfig"]
 

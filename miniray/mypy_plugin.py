@@ -13,12 +13,15 @@ from mypy.plugins.common import add_method_to_class
 from mypy.types import AnyType, TypeOfAny
 from mypy.typevars import fill_typevars_with_any
 
-_RESULTS = {"remote": "miniray._handles.ActorHandle", "options": "miniray.actor.ActorClass"}
+_RESULTS = {
+    "remote": "miniray._api.handles.ActorHandle",
+    "options": "miniray._api.actor_class.ActorClass",
+}
 
 
 class _ActorPlugin(Plugin):
     def get_class_decorator_hook_2(self, fullname: str) -> Callable[[ClassDefContext], bool] | None:
-        return _add_methods if fullname == "miniray._control.remote" else None
+        return _add_methods if fullname == "miniray._api.control.remote" else None
 
 
 def _add_methods(context: ClassDefContext) -> bool:

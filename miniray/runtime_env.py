@@ -6,7 +6,7 @@ import copy
 import json
 from typing import Any
 
-from miniray import _runtime_env
+from miniray._hooks import runtime_env as _runtime_env
 
 __all__ = ["RuntimeEnv", "RuntimeEnvConfig"]
 

@@ -1,5 +1,5 @@
 """Importing this points to real Ray."""
 
-from miniray import _absent
+from miniray._dropin import absent as _absent
 
 raise _absent.library("tune")

@@ -56,7 +56,7 @@ class Channel:
     def _open(self) -> None:
         if not self._opened:
             self._opened = True
-            self._client.head.tell(messages.OpenChannel(self.actor, self.id))
+            self._client.tell(messages.OpenChannel(self.actor, self.id))
 
     def arguments_ready(self, call: Call) -> None:
         if self._death is not None:
@@ -112,7 +112,7 @@ class Channel:
         if self.peer:
             self.peer.close()
         if self._opened and self._death is None:
-            self._client.head.tell(messages.CloseChannel(self.actor, self.id))
+            self._client.tell(messages.CloseChannel(self.actor, self.id))
         self.peer, self._opened = None, False
 
 
@@ -125,7 +125,7 @@ class Actors:
         self._by_actor: dict[int, dict[int, Channel]] = {}
 
     def channel_for(self, actor: int, caller: int, ordered: bool, most_pending: int) -> Channel:
-        with self._client.board.lock:
+        with self._client.lock:
             by_caller = self._by_actor.setdefault(actor, {})
             if caller not in by_caller:
                 channel = Channel(self._client, actor, ordered, most_pending)

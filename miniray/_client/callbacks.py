@@ -78,7 +78,7 @@ class Callbacks:
         if ref._call is None:
             client.objects.request((ref,))
         client.watch(ref, job)
-        client.steward.attend()
+        client.steward.read_replies_now()
 
     def run(self, job: Callable[[], object]) -> None:
         """The client's lock must be held."""

@@ -2,50 +2,50 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import itertools
 import os
-import pickle
-import sys
 import traceback
-import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from miniray._client import codec
 from miniray._client.actors import Actors
-from miniray._client.call import Call
+from miniray._client.call import Call, Route
 from miniray._client.callbacks import Callbacks
+from miniray._client.cancels import Cancels
 from miniray._client.head_link import HEAD_DIED, HeadLink
-from miniray._client.leases import TaskPeer
-from miniray._client.objects import Objects
+from miniray._client.objects import Found, Objects
 from miniray._client.peer import Peer
 from miniray._client.refs import ObjectRef, new_ref
 from miniray._client.scope import current_scope
 from miniray._client.steward import Job, Steward
 from miniray._client.switchboard import Switchboard
 from miniray._client.tasks import Tasks
+from miniray._client.unseen_errors import UnseenErrors, print_unseen
 from miniray._client.values import Failure, Value
+from miniray._client.wait_cache import WaitCache
 from miniray._store.arena import Arena
 from miniray._wire import ids, messages
 from miniray._wire.calls import Routine
 from miniray._wire.framing import Frame
-from miniray._wire.payloads import Payload
-from miniray.exceptions import RaySystemError, RayTaskError, TaskCancelledError
+from miniray.exceptions import RaySystemError, TaskCancelledError
 
 SHUT_DOWN = "This ref or handle belongs to a run of miniray that has been shut down."
 _FORKED = "A forked process cannot use its parent's refs and handles."
 _MOST_ROUTINE_KEYS = 4096
-_VETTING_SECONDS = 0.01
 
 WorkerHandler = Callable[[Any, list[int]], None]
 
 
 class Client:
+    """Its parts reach each other through it. Code outside this folder uses its methods, and the
+    steward and the arena."""
+
     def __init__(self, id_: int, settings: messages.Settings, head: HeadLink, arena: Arena) -> None:
         self.settings = settings
         self.head = head
+        self.ask, self.tell, self.lock = head.ask, head.tell, head.lock
         self.arena = arena
         self.next_id = ids.id_source(id_)
         self.closed = False
@@ -56,12 +56,14 @@ class Client:
         self.actors = Actors(self)
         self.callbacks = Callbacks(self)
         self.deferred: set[Call] = set()
-        self._failures: weakref.WeakSet[Failure] = weakref.WeakSet()
+        self.cancels = Cancels(self)
+        self.unseen_errors = UnseenErrors(self)
+        self.wait_cache = WaitCache(self.steward)
         self.hosts_workers = False
         self.workers: dict[int, WorkerHandler] = {}
-        # While this byte is set, `get` calls `attend` before it returns.
-        self.attention: Any = bytearray(1)
-        self.on_attention: Callable[[], None] = lambda: None
+        # While this byte is set, `get` calls `catch_up` before it returns.
+        self.behind: Any = bytearray(1)
+        self.relay_output: Callable[[], None] = lambda: None
         self.on_head_lost: Callable[[], None] = lambda: None
         self._keys: dict[Routine, int] = {}
         self._next_key = itertools.count(1).__next__
@@ -71,7 +73,7 @@ class Client:
             messages.LeaseRecalled: self.tasks.on_recalled,
             messages.WorkerGone: self.tasks.on_gone,
             messages.ActorDown: self.actors.on_down,
-            messages.CancelObject: self._cancel_for_borrower,
+            messages.CancelObject: self.cancels.on_request_of_borrower,
         }
         self.steward.watch(head.fd, self._hear_head)
 
@@ -82,16 +84,16 @@ class Client:
 
     def value_of(self, ref: ObjectRef[Any]) -> Any:
         assert ref._value is not None
-        if self.attention[0]:
-            self.attend()
+        if self.behind[0]:
+            self.catch_up()
         return codec.decode(self, ref._value)
 
-    def attend(self) -> None:
+    def catch_up(self) -> None:
         self.check_open()
-        self.on_attention()
+        self.relay_output()
 
     def resolve(self, ref: ObjectRef[Any], value: Value) -> None:
-        with self.board.lock:
+        with self.lock:
             if ref._value is None:
                 ref._value = value
             if isinstance(value, Failure):
@@ -103,7 +105,7 @@ class Client:
 
     def watch(self, ref: ObjectRef[Any], job: Job) -> None:
         """The steward runs `job` once `ref` is resolved."""
-        with self.board.lock:
+        with self.lock:
             if ref._value is not None:
                 self.steward.post(job)
             elif ref._watchers is None:
@@ -111,31 +113,37 @@ class Client:
             else:
                 ref._watchers.append(job)
 
-    def remember_vetted(self, refs: list[Any]) -> None:
-        """They are soon forgotten, so that they keep no object alive."""
-        if refs and not self.board.vetted:
-            self.steward.post(self._forget_vetted_later)
-        self.board.vetted = refs[:]
+    def adopt(self, wanted: Sequence[int]) -> list[ObjectRef[Any]]:
+        """Refs for ids that have arrived from elsewhere, held before this returns."""
+        return self.objects.adopt(wanted)
 
-    def _forget_vetted_later(self) -> None:
-        self.steward.later(_VETTING_SECONDS, lambda: setattr(self.board, "vetted", []))
+    def share(self, value: Value) -> None:
+        """Make the refs inside `value` known to the head, before it is sent."""
+        self.objects.share(value)
 
-    def failure_of_call(self, payload: Payload) -> Failure:
-        """It is reported if nobody has fetched it when its last ref goes, or at shutdown."""
-        failure = Failure(payload, self._report_unseen)
-        self._failures.add(failure)
-        return failure
+    # Actors.
 
-    def _unseen_failures(self) -> list[Payload]:
-        return [failure.payload for failure in self._failures if failure.on_unseen]
+    def find_actor(self, name: str, namespace: str) -> Found | None:
+        return self.objects.find_actor(messages.FindActor(name, namespace))
 
-    def _report_unseen(self, payload: Payload) -> None:
-        """Runs in a finalizer."""
-        if not self.closed:
-            report = functools.partial(_print_unseen, payload)
-            self.steward.post(functools.partial(self.callbacks.run, report))
+    def create_actor(
+        self, creation: messages.CreateActor, inputs: Iterable[ObjectRef[Any]]
+    ) -> Found:
+        """The new actor, or the one that already has its name."""
+        self.objects.publish(inputs)
+        hold = self.objects.hold(creation.actor)
+        if namesake := self.objects.find_actor(creation):
+            return namesake
+        self.objects.granted(hold.id)
+        return self.adopt([hold.id])[0], creation.interface
+
+    def channel_for(self, actor: int, caller: int, ordered: bool, most_pending: int) -> Route:
+        return self.actors.channel_for(actor, caller, ordered, most_pending)
 
     # Calls.
+
+    def queue_for(self, shape: messages.Shape, requester: int) -> Route:
+        return self.tasks.queue_for(shape, requester)
 
     def key_of(self, routine: Routine) -> int:
         if len(self._keys) > _MOST_ROUTINE_KEYS:
@@ -153,7 +161,7 @@ class Client:
         self.objects.request(inputs)
         for ref in inputs:
             self.objects.share(ref._value)
-        with self.board.lock:
+        with self.lock:
             self.check_open()
             missing = list(filter(lambda ref: ref._value is None, inputs))
             call.missing = len(missing)
@@ -190,30 +198,28 @@ class Client:
         yield from list(self.tasks.peers.values())
         yield from [each.peer for each in list(self.actors.channels.values()) if each.peer]
 
-    def cancel(self, call: Call, force: bool, recursive: bool) -> None:
-        """For the steward."""
-        if call.done:
-            return
-        call.cancelled = True
-        if call.target.route.withdraw(call):
-            self.deferred.discard(call)
-            call.fail(Failure.of(TaskCancelledError(call.target.routine.name)))
-        elif force and isinstance(call.peer, TaskPeer):
-            call.peer.kill_for(call)
-        elif call.peer:
-            self.head.tell(messages.Interrupt(call.peer.worker, call.id, False, recursive))
+    def cancel(self, ref: ObjectRef[Any], force: bool, recursive: bool) -> None:
+        if (call := ref._call) is not None:
+            self.steward.post(functools.partial(self.cancels.cancel, call, force, recursive))
+        elif ref._value is None:
+            self.tell(messages.CancelObject(ref._id, force, recursive))
 
     def cancel_children(self, parent: int) -> None:
+        """For the steward."""
         for call in self.unfinished_calls():
             if call.parent == parent:
-                self.cancel(call, force=False, recursive=True)
+                self.cancels.cancel(call, force=False, recursive=True)
 
-    def _cancel_for_borrower(self, message: messages.CancelObject) -> None:
-        ref = self.objects.refs.get(message.id)
-        if ref is not None and ref._call is not None:
-            self.cancel(ref._call, message.force, message.recursive)
+    def wake_waiters(self) -> None:
+        self.board.wake()
 
     # The head.
+
+    def ask_when_settled(self, question: Frame) -> Any:
+        """Ask once the head has back all that this process no longer uses."""
+        self.tasks.return_idle()
+        self.objects.release_dropped()
+        return self.ask(question)
 
     def _hear_head(self) -> None:
         events = self.head.events
@@ -227,7 +233,7 @@ class Client:
 
     def dispatch(self, frames: list[Frame]) -> None:
         take = self.head.events.take_descriptors
-        with self.board.lock:
+        with self.lock:
             for frame in frames:
                 message, _ = messages.decode(frame)
                 if handler := self._handlers.get(type(message)):
@@ -253,7 +259,7 @@ class Client:
 
     def fail_everything(self, reason: str) -> None:
         """From here on every wait and every call raises."""
-        with self.board.lock:
+        with self.lock:
             if self.closed:
                 return
             self._refuse(reason)
@@ -272,7 +278,7 @@ class Client:
     def _refuse(self, reason: str) -> None:
         self.board.fault = functools.partial(RaySystemError, reason)
         self.closed = True
-        self.attention = b"\1"
+        self.behind = b"\1"
 
     def _steward_crashed(self, error: BaseException) -> None:
         traceback.print_exception(error)
@@ -287,22 +293,22 @@ class Client:
         self.hang_up()
         self.steward.stop()
         self.callbacks.close()
-        with self.board.lock:
+        with self.lock:
             for peer in self._peers():
                 peer.close()
             self.board.close()
-            unseen = self._unseen_failures()
+            self.wait_cache.forget()
+            unseen = self.unseen_errors.remaining()
         self.head.close()
         self.objects.clear()
         self.arena.close()
         for payload in unseen:
-            with contextlib.suppress(OSError, ValueError):  # stderr has been closed
-                _print_unseen(payload)
+            print_unseen(payload)
 
     def abandon(self) -> None:
         """In a forked child: let go of the sockets, whose end others must be able to see."""
         self._refuse(_FORKED)
-        self.board.lock._at_fork_reinit()  # type: ignore[attr-defined]
+        self.lock._at_fork_reinit()  # type: ignore[attr-defined]
         self.board.peers.clear()
         self.head.abandon()
         for peer in self._peers():
@@ -313,15 +319,6 @@ def _notify_watchers(ref: ObjectRef[Any]) -> None:
     watchers, ref._watchers = ref._watchers, None
     for job in watchers or ():
         job()
-
-
-def _print_unseen(payload: Any) -> None:
-    if os.environ.get("RAY_IGNORE_UNHANDLED_ERRORS") == "1":
-        return
-    error = pickle.loads(payload[0])
-    if isinstance(error, RayTaskError) and not isinstance(error.cause, TaskCancelledError):
-        notice = "Unhandled error (suppress with 'RAY_IGNORE_UNHANDLED_ERRORS=1')"
-        print(f"{notice}: {error}", file=sys.stderr, flush=True)
 
 
 def _close_descriptors(_: object, fds: list[int]) -> None:

@@ -10,10 +10,9 @@ import sys
 import types
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from miniray import _pickling
 from miniray._client import codec
 from miniray._client.values import Parcel
-from miniray._wire import serialization
+from miniray._wire import pickling, serialization
 
 if TYPE_CHECKING:
     from miniray._client.client import Client
@@ -35,11 +34,11 @@ def _extend_import_path(paths: list[str]) -> None:
     sys.path += [path for path in paths if path not in sys.path]
 
 
-class _Rehearsal(_pickling.Pickler):
+class _Rehearsal(pickling.Pickler):
     """Pickles to nowhere, to see whether it can be done."""
 
     def reducer_override(self, value: Any) -> Any:
-        if _pickling.is_mock(value) or issubclass(type(value), serialization.Tracked):
+        if pickling.is_mock(value) or issubclass(type(value), serialization.Tracked):
             return object, ()
         reducer = serialization.custom_reducers.get(type(value))
         return reducer(value) if reducer else super().reducer_override(value)
@@ -74,7 +73,7 @@ def _copy_cell(cell: types.CellType) -> types.CellType:
 
 def export(client: Client, definition: object, name: str) -> Code:
     try:
-        if _pickling.definitions.by_id is not None:
+        if pickling.definitions.by_id is not None:
             definition = _as_if_sent(definition)
         pickled = serialization.dump((_ImportPath(), definition))
     except TypeError as error:

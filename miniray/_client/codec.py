@@ -29,7 +29,7 @@ def wrap(client: Client, pickled: Pickled) -> Parcel:
     objects = client.objects
     objects.release_dropped()
     block = objects.hold(client.next_id())
-    place = client.head.ask(messages.Allocate(block.id, pickled.size))
+    place = client.ask(messages.Allocate(block.id, pickled.size))
     if isinstance(place, str):
         raise ObjectStoreFullError(place)
     objects.granted(block.id)

@@ -38,17 +38,17 @@ def wait_unless_stuck(
                     "This wait can never end: it is in a finalizer or a signal handler that has"
                     " interrupted miniray itself. Do not block in those."
                 )
-            with client.board.lock:
+            with client.lock:
                 needs = _needs(refs)
             if needs or reported:
                 reported = True
                 report = messages.Waiting(scope.worker, wait, holds_up, label, needs or [()])
-                if (verdict := client.head.ask(report)) and not done():
+                if (verdict := client.ask(report)) and not done():
                     raise DeadlockError(f"This wait can never end: {verdict}")
             pause = min(pause * _PAUSE_GROWTH, _LONGEST_PAUSE_SECONDS)
     finally:
         if reported and holds_up:
-            client.head.tell(messages.DoneWaiting(holds_up))
+            client.tell(messages.DoneWaiting(holds_up))
 
 
 def _needs_steward(refs: Sequence[ObjectRef[Any]]) -> bool:

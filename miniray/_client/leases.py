@@ -62,7 +62,7 @@ class TaskPeer(Peer):
     def _cancel_if_unrecorded(self, call: Call) -> None:
         """Its ref never reached the user, so nobody else could free the worker of it."""
         if call.id not in self.inflight and not call.done:
-            self._client.head.tell(Interrupt(self.worker, call.id, force=False, recursive=True))
+            self._client.tell(Interrupt(self.worker, call.id, force=False, recursive=True))
 
     def send_tasks(self, batch: list[Call]) -> None:
         self.sending = True
@@ -94,7 +94,7 @@ class TaskPeer(Peer):
         self._client.board.pump_all()
         if not call.done:
             self.window = 0
-            self._client.head.tell(Interrupt(self.worker, call.id, force=True, recursive=True))
+            self._client.tell(Interrupt(self.worker, call.id, force=True, recursive=True))
 
     def abandon(self) -> None:
         if self._open:

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _RELEASE_DELAY_SECONDS = 0.02
 
+Found = tuple[ObjectRef[Any], bytes]  # an actor, and its pickled interface
+
 
 class Hold:
     """While it lives, this process holds `id` at the head."""
@@ -44,7 +46,7 @@ class Objects:
         self._release_due = False
         self._subscribed: set[int] = set()
         self._pinned: set[ObjectRef[Any]] = set()
-        self._lock = client.board.lock
+        self._lock = client.lock
 
     def hold(self, id_: int) -> Hold:
         with self._lock:
@@ -93,7 +95,7 @@ class Objects:
             if self.refs[id_]._call is None and self.refs[id_]._value is None:
                 self.refs[id_]._value = Failure.of(ObjectLostError(name))
 
-    def find_actor(self, question: messages.FindActor | messages.CreateActor) -> Any:
+    def find_actor(self, question: messages.FindActor | messages.CreateActor) -> Found | None:
         """Ask a question whose answer, if any, is (an actor now held by us, its interface)."""
         with self._lock:
             self.release_dropped()

@@ -121,7 +121,7 @@ class Peer:
             results = payload
         elif kind == calls.YIELDED:
             results = [payload]
-            self._client.head.tell(messages.Consumed(self.worker, call, sys.maxsize))
+            self._client.tell(messages.Consumed(self.worker, call, sys.maxsize))
         else:
             results = [(payload, extra)]
         for _, anchor in results:
@@ -155,7 +155,7 @@ class Peer:
         if isinstance(payload, bytes):
             return payload
         if len(payload) == 1:
-            return self._client.failure_of_call(payload)
+            return self._client.unseen_errors.track(payload)
         if not anchor:
             return Parcel(payload, None)
         self._receiving.add(self)
@@ -167,7 +167,7 @@ class Peer:
         if call.take_retry():
             call.target.route.retry(call)
         else:
-            call.fail(self._client.failure_of_call(error))
+            call.fail(self._client.unseen_errors.track(error))
         if self.on_replies is not None:
             self.on_replies(0)
 

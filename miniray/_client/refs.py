@@ -7,8 +7,8 @@ from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from miniray._client.scope import current_scope
-from miniray._ids import JOB, JobID, TaskID
 from miniray._wire import ids
+from miniray._wire.id_types import JOB, JobID, TaskID
 from miniray._wire.serialization import Tracked
 from miniray.exceptions import RaySystemError
 

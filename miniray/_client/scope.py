@@ -24,7 +24,7 @@ _LENDING_DELAY_SECONDS = 0.001
 _PATIENCE_SECONDS = 0.5
 
 
-class Heritage(NamedTuple):
+class Inherited(NamedTuple):
     """What calls made here inherit. Caches of options are keyed by its identity."""
 
     runtime_env: str
@@ -35,7 +35,7 @@ class Scope:
     def __init__(self, client: Client, worker: int, runtime_env: str) -> None:
         self.client = client
         self.worker = worker
-        self.heritage = Heritage(runtime_env, 0)
+        self.inherited = Inherited(runtime_env, 0)
         self.grant: messages.Grant | None = None
         self.actor: messages.CreateActor | None = None
         self.restarted = False
@@ -55,8 +55,8 @@ class Scope:
         shape = grant.shape
         self.grant = grant
         group = shape.group if shape.captures_children else 0
-        if group != self.heritage.group:
-            self.heritage = self.heritage._replace(group=group)
+        if group != self.inherited.group:
+            self.inherited = self.inherited._replace(group=group)
         self._lends_cpus = self.actor is None and "CPU" in dict(shape.demand)
         self.patience = _LENDING_DELAY_SECONDS if self._lends_cpus else _PATIENCE_SECONDS
 
@@ -75,7 +75,7 @@ class Scope:
     def _count_blocked(self, change: int) -> None:
         with self._lock:
             self._blocked_threads = max(0, self._blocked_threads + change)
-            self.client.head.tell(messages.SetBlocked(self.worker, self._blocked_threads > 0))
+            self.client.tell(messages.SetBlocked(self.worker, self._blocked_threads > 0))
 
 
 class _Process:

@@ -62,7 +62,7 @@ class Steward:
         if not self._rung:
             self._bell.ring()
 
-    def attend(self) -> None:
+    def read_replies_now(self) -> None:
         """Read replies from now on: somebody waits for one and will not be reading."""
         self._board.active = False
         if self._standby_until:

@@ -41,7 +41,7 @@ class Stream:
 
     def readiness(self) -> ObjectRef[Any]:
         """A ref that is resolved when `take` has an item or the stream has ended."""
-        with self.client.board.lock:
+        with self.client.lock:
             if self._taken in self._items:
                 return self._items[self._taken]
             if self.completion._value is not None:
@@ -58,7 +58,7 @@ class Stream:
         return self._error_taken or not isinstance(outcome, Failure)
 
     def take(self) -> ObjectRef[Any] | None:
-        with self.client.board.lock:
+        with self.client.lock:
             if self._taken in self._items:
                 self._taken += 1
                 self._report_progress()
@@ -78,7 +78,7 @@ class Stream:
         call = self.completion._call
         if self._throttled and call and call.peer:
             count = sys.maxsize if self._abandoned else self._taken
-            self.client.head.tell(messages.Consumed(call.peer.worker, call.id, count))
+            self.client.tell(messages.Consumed(call.peer.worker, call.id, count))
 
 
 class ObjectRefGenerator:

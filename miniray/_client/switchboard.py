@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from miniray._io.bell import Bell
 from miniray._io.poller import Events, Poller
@@ -31,7 +31,6 @@ class Switchboard:
         self.active = False
         self.failures = 0
         self.sleepers: list[_Sleeper] = []
-        self.vetted: list[Any] = []  # refs that `wait` has checked; the steward soon drops them
         self.fault: Callable[[], Exception] | None = None
         self._on_interrupt = on_interrupt
         self._torn = False  # a `pump` was cut short, and `recover` has not run since
@@ -148,4 +147,3 @@ class Switchboard:
     def close(self) -> None:
         while self._spare:
             self._spare.pop().bell.close()
-        self.vetted = []

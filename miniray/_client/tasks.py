@@ -111,7 +111,7 @@ class TaskQueue:
             self.requested = True
             label = waiting.target.routine.function_name
             request = messages.RequestLease(self.key, self.shape, self._requester, label)
-            self._client.head.tell(request)
+            self._client.tell(request)
         self._tick_later()
 
     def _waiting(self) -> Iterator[Call]:
@@ -182,7 +182,7 @@ class TaskQueue:
 
     def _withdraw_request(self) -> None:
         self.requested = False
-        self._client.head.tell(messages.WithdrawRequest(self.key))
+        self._client.tell(messages.WithdrawRequest(self.key))
 
     def return_idle(self) -> None:
         if not next(self._waiting(), None):
@@ -194,7 +194,7 @@ class TaskQueue:
     def _give_back(self, lease: TaskPeer) -> None:
         self.leases.remove(lease)
         lease.on_replies = None
-        self._client.head.tell(messages.ReturnLease(lease.worker, True))
+        self._client.tell(messages.ReturnLease(lease.worker, True))
 
     def granted(self, lease: TaskPeer, grant: messages.Grant) -> None:
         self.requested = False
@@ -250,14 +250,14 @@ class Tasks:
         self.peers: dict[int, TaskPeer] = {}
 
     def queue_for(self, shape: messages.Shape, requester: int) -> TaskQueue:
-        with self._client.board.lock:
+        with self._client.lock:
             if (shape, requester) not in self._by_shape:
                 self.queues.append(TaskQueue(self._client, len(self.queues), shape, requester))
                 self._by_shape[shape, requester] = self.queues[-1]
             return self._by_shape[shape, requester]
 
     def return_idle(self) -> None:
-        with self._client.board.lock:
+        with self._client.lock:
             for queue in self.queues:
                 queue.return_idle()
 
@@ -268,7 +268,7 @@ class Tasks:
         if worker in self.peers:
             queue.granted(self.peers[worker], messages.as_grant(message.grant))
         else:
-            self._client.head.tell(messages.ReturnLease(worker, False))
+            self._client.tell(messages.ReturnLease(worker, False))
             queue.refused(Failure.of(RaySystemError(OUT_OF_DESCRIPTORS)))
 
     def on_refused(self, message: messages.LeaseRefused) -> None:

@@ -162,7 +162,7 @@ class Actors:
                 del self.children[creation.creator]
         self._scheduler.withdraw(actor)
         if self._worker_of(actor) is None:
-            self._bury(actor)
+            self._announce_death(actor)
         if creation.detached:
             self._directory.unpin([actor.id])
 
@@ -176,7 +176,7 @@ class Actors:
         was_serving = actor.worker is not None
         actor.worker, actor.serving = None, False
         if actor.death is not None:
-            self._bury(actor)
+            self._announce_death(actor)
         elif actor.may_restart and was_serving:
             actor.restarts += 1
             binary = actor_binary(actor.id, self._session)
@@ -220,7 +220,7 @@ class Actors:
         workers = self._scheduler.workers.values()
         return actor.worker or next((each for each in workers if each.request is actor), None)
 
-    def _bury(self, actor: Actor) -> None:
+    def _announce_death(self, actor: Actor) -> None:
         assert actor.death is not None
         self._announce(actor, actor.death, final=True)
         self._drop_inputs(actor)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import collections
 
 from miniray._head.resources import Claim, Pool
-from miniray._wire.messages import CreateGroup, Demand, Shape
+from miniray._wire.messages import CreateGroup, Shape
+from miniray._wire.quantities import Demand
 
 
 class Group:

@@ -8,8 +8,9 @@ from miniray._head.effects import Effects
 from miniray._head.resources import Pool
 from miniray._head.scheduler import Request, Scheduler, Worker
 from miniray._wire import messages
-from miniray._wire.messages import Demand, Shape
+from miniray._wire.messages import Shape
 from miniray._wire.payloads import Payload, failure_payload
+from miniray._wire.quantities import Demand
 from miniray.exceptions import TaskPlacementGroupRemoved, TaskUnschedulableError, WorkerCrashedError
 
 
@@ -64,7 +65,7 @@ class Leases:
         if worker and isinstance(worker.request, Lease) and worker.request.client == client:
             if not message.connected:
                 worker.callers.discard(client)
-            self._scheduler.vacate(worker)
+            self._scheduler.free_resources(worker)
 
     def set_blocked(self, _: int, message: messages.SetBlocked) -> None:
         worker = self._scheduler.workers.get(message.worker)

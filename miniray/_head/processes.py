@@ -1,4 +1,4 @@
-"""The placement in which every worker is a process, started by a template."""
+"""Hosting each worker in a process, which a template starts."""
 
 from __future__ import annotations
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from miniray._wire.messages import RESOURCE_UNIT, Demand
+from miniray._wire.quantities import RESOURCE_UNIT, Demand
 
 
 class Pool:

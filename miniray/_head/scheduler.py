@@ -10,8 +10,9 @@ from collections.abc import Callable
 from miniray._head.effects import Effects, Environment
 from miniray._head.groups import Groups
 from miniray._head.resources import Claim, Pool
-from miniray._wire.messages import RESOURCE_UNIT, Grant, Retire, Shape
+from miniray._wire.messages import Grant, Retire, Shape
 from miniray._wire.payloads import Payload
+from miniray._wire.quantities import RESOURCE_UNIT
 
 _SURPLUS_IDLE_SECONDS = 1.0
 _EXIT_GRACE_SECONDS = 30.0
@@ -71,7 +72,7 @@ class Scheduler:
         self._long_idle: set[Worker] = set()
         self._spares: dict[tuple[Environment, str], Worker] = {}
         self._last_ended: tuple[Environment, str] | None = None
-        self._spent: list[Worker] = []
+        self._unusable: list[Worker] = []
         self._most_idle = max(1, int(resources.get("CPU", 0)))
         self._ids = itertools.count(1)
         self._trimming = False
@@ -154,7 +155,7 @@ class Scheduler:
             worker.request.failed_starts = 0
             worker.request.on_ready(worker)
 
-    def vacate(self, worker: Worker) -> None:
+    def free_resources(self, worker: Worker) -> None:
         """Take back the worker's resources. Unless it is leaving, it waits for another lease."""
         if worker.claim:
             worker.claim.release()
@@ -163,18 +164,18 @@ class Scheduler:
             self._idle.append(worker)
             self.trim_later()
 
-    def spend(self, worker: Worker) -> None:
+    def stop_reusing(self, worker: Worker) -> None:
         """Give the worker no more leases, and end it once nothing depends on it."""
         worker.leaving = True
-        self.vacate(worker)
+        self.free_resources(worker)
         self._leave_idle(worker)
-        self._spent.append(worker)
-        self.retire_spent()
+        self._unusable.append(worker)
+        self.retire_unusable()
 
-    def retire_spent(self) -> None:
-        for worker in self._spent[:]:
+    def retire_unusable(self) -> None:
+        for worker in self._unusable[:]:
             if not self._has_dependants(worker.id):
-                self._spent.remove(worker)
+                self._unusable.remove(worker)
                 self._effects.send(worker.client, Retire(worker.id))
 
     def kill(self, worker: Worker) -> None:
@@ -196,10 +197,10 @@ class Scheduler:
         if worker.request and worker.request.is_for_actor:
             self._last_ended = worker.environment, worker.request.label
         worker.leaving = True
-        self.vacate(worker)
+        self.free_resources(worker)
         self._leave_idle(worker)
-        if worker in self._spent:
-            self._spent.remove(worker)
+        if worker in self._unusable:
+            self._unusable.remove(worker)
         del self.workers[worker.id]
 
     def available(self) -> dict[str, float]:
@@ -225,5 +226,5 @@ class Scheduler:
         self._trimming = False
         for worker in self._surplus():
             if worker in self._long_idle:
-                self.spend(worker)
+                self.stop_reusing(worker)
         self.trim_later()

@@ -20,7 +20,7 @@ from miniray._wire.framing import Frame, pack
 from miniray._wire.ids import DRIVER
 
 
-class Placement(Protocol):
+class WorkerHost(Protocol):
     """Where workers run. It reports each one's end through `Server.worker_exited`."""
 
     def start(self, worker: int, environment: Environment, label: str) -> int:
@@ -40,7 +40,7 @@ class Server:
     """
 
     def __init__(
-        self, settings: messages.Settings, arena: Arena, placement: Callable[[Server], Placement]
+        self, settings: messages.Settings, arena: Arena, host: Callable[[Server], WorkerHost]
     ) -> None:
         self.settings = settings
         self._arena = arena
@@ -51,13 +51,13 @@ class Server:
         self._answers: dict[int, Connection] = {}
         memory, disk = range(HEADER_SIZE, arena.memory.end), range(arena.disk.start, arena.disk.end)
         self._head = Head(self, settings, memory, disk)
-        self._placement = placement(self)
+        self._host = host(self)
 
     async def serve(self, link: socket.socket, answers: socket.socket) -> None:
         """Run until the driver, at the other end of these sockets, has gone."""
         self.attach(DRIVER, link, answers)
         await self._finished.wait()
-        self._placement.close()
+        self._host.close()
         for client in list(self._links):
             self._detach(client)
 
@@ -86,7 +86,7 @@ class Server:
                 self._answers[client].writer.send(pack((question, value)))
 
         if isinstance(message, messages.Imported):
-            self._placement.note_imports(message)
+            self._host.note_imports(message)
         else:
             self._head.handle(client, message, answer)
 
@@ -115,10 +115,10 @@ class Server:
         self._links[caller].writer.send_with_descriptors(messages.encode(message), callers_fds)
 
     def start_worker(self, worker: int, environment: Environment, label: str) -> int:
-        return self._placement.start(worker, environment, label)
+        return self._host.start(worker, environment, label)
 
     def kill_worker(self, worker: int) -> None:
-        self._placement.kill(worker)
+        self._host.kill(worker)
 
     def call_later(self, seconds: float, action: Callable[[], None]) -> None:
         self._loop.call_later(seconds, action)

@@ -16,7 +16,7 @@ from miniray._head.leases import Lease
 from miniray._head.resources import Pool
 from miniray._head.scheduler import Request, Scheduler
 from miniray._wire import messages
-from miniray._wire.messages import RESOURCE_UNIT, Demand
+from miniray._wire.quantities import RESOURCE_UNIT, Demand
 
 _STARVATION_SECONDS = 2.0
 

@@ -103,7 +103,7 @@ class Head:
 
     def _settle(self) -> None:
         self.scheduler.schedule()
-        self.scheduler.retire_spent()
+        self.scheduler.retire_unusable()
         self.scheduler.trim_later()
         self.leases.recall_contested()
         self.stalls.watch()
@@ -169,7 +169,7 @@ class Head:
         request = worker.request
         self.scheduler.kill(worker)
         if not isinstance(request, Actor):  # an actor's callers hear of it at its worker's exit
-            self.scheduler.vacate(worker)
+            self.scheduler.free_resources(worker)
         if request:
             request.on_refused(failure_payload(RuntimeEnvSetupError(message.setup_error)))
 
@@ -182,4 +182,4 @@ class Head:
             self.actors.leaving(worker.request, worker, message.error)
         elif not worker.leaving:
             self.leases.announce_end(worker, "it had run its `max_calls`")
-            self.scheduler.spend(worker)
+            self.scheduler.stop_reusing(worker)

@@ -13,6 +13,8 @@ CODE: Final = 2  # digest, payload of a function
 FORGET: Final = 3  # drop every routine and code that this caller has defined
 LEASE: Final = 4  # Grant under which the following tasks run
 
+CALL_ID: Final = 1  # its place in a CALL frame
+
 # Worker to caller. An anchor is an id, or 0, that holds a payload's ids for the caller.
 RESULT: Final = 0  # call id, payload, anchor
 RESULTS: Final = 1  # call id, ((payload, anchor), ...), None

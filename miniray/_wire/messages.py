@@ -11,10 +11,7 @@ from typing import Any, NamedTuple
 
 from miniray._wire.framing import Frame, not_a_message, pack
 from miniray._wire.payloads import Payload
-
-RESOURCE_UNIT = 10_000  # quantities are whole numbers of this fraction, so sums are exact
-
-Demand = tuple[tuple[str, int], ...]
+from miniray._wire.quantities import Demand
 
 
 class Settings(NamedTuple):

@@ -7,9 +7,8 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from miniray._pickling import RuntimePickler
 from miniray._wire.payloads import ALIGNMENT, INLINE_LIMIT
-from miniray.exceptions import RayError
+from miniray._wire.pickling import RuntimePickler
 
 Buffer = bytes | bytearray | memoryview
 
@@ -50,7 +49,7 @@ def _is_plain_array(value: Any) -> bool:
     return bool(dtype.isbuiltin == 1 and dtype.kind in "biufc" and value.flags.c_contiguous)
 
 
-_WATCHED = Tracked, RayError
+_WATCHED = Tracked, BaseException
 
 
 class _Pickler(RuntimePickler):

@@ -79,6 +79,17 @@ class Caller:
         except OSError:
             pass  # the caller has gone
 
+    @classmethod
+    def before_each_reply(cls, action: Callable[[], None]) -> None:
+        """Wraps `reply`, so that a process that never asks for this pays nothing."""
+        reply = cls.reply
+
+        def act_and_reply(self: Caller, frame: bytes) -> None:
+            action()
+            reply(self, frame)
+
+        cls.reply = act_and_reply  # type: ignore[method-assign]
+
     def has_gone(self) -> bool:
         try:
             with self._sending:

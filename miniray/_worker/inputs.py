@@ -41,7 +41,7 @@ class DependencyFailed(Exception):
 def load(client: Client, payloads: Sequence[Payload]) -> list[Any]:
     """Holds all that the payloads mention, in one exchange with the head, and decodes them."""
     wanted = [id_ for payload in payloads for id_ in ids_in(payload)]
-    refs = dict(zip(wanted, client.objects.adopt(wanted), strict=True)) if wanted else {}
+    refs = dict(zip(wanted, client.adopt(wanted), strict=True)) if wanted else {}
     values = []
     for payload in payloads:
         block = refs.get(payload[3]) if isinstance(payload, tuple) else None
@@ -76,7 +76,7 @@ def load_code(client: Client, payload: Payload, label: str) -> Any:
     [(_, definition)] = load(client, [payload])
     if any(name in sys.modules for name in absent):
         present = [name for name in _SLOW_IMPORTS if name in sys.modules]
-        client.head.tell(messages.Imported(label, present))
+        client.tell(messages.Imported(label, present))
     return definition
 
 

@@ -14,6 +14,7 @@ from collections.abc import Callable
 import uvloop
 
 from miniray._client.scope import concurrent_call
+from miniray._wire.calls import CALL_ID
 from miniray._wire.framing import Frame
 from miniray._worker.builtins import ActorExit
 from miniray._worker.caller import Binding, Caller
@@ -48,9 +49,10 @@ class ThreadLane:
     def _serve(self) -> None:
         try:
             while work := self._work.get():
-                concurrent_call.set((work[2][1], work[1].routine))
-                self._executor.run(*work)
-                del work
+                caller, binding, frame = work
+                concurrent_call.set((frame[CALL_ID], binding.routine))
+                self._executor.run(caller, binding, frame)
+                del work, caller, binding, frame
                 if self._unstarted:
                     self._idle.release()
         except SystemExit as request:
@@ -118,14 +120,14 @@ class LoopLane:
     def _start_waiting(self) -> None:
         self._start_due = False
         while self._work and len(self._tasks) < self._width:
-            work = self._work.popleft()
-            self._tasks[work[2][1]] = self._loop.create_task(self._run(work))
+            caller, binding, frame = self._work.popleft()
+            self._tasks[frame[CALL_ID]] = self._loop.create_task(self._run(caller, binding, frame))
 
-    async def _run(self, work: Work) -> None:
-        call = work[2][1]
-        concurrent_call.set((call, work[1].routine))
+    async def _run(self, caller: Caller, binding: Binding, frame: Frame) -> None:
+        call = frame[CALL_ID]
+        concurrent_call.set((call, binding.routine))
         try:
-            await self._executor.run_async(*work)
+            await self._executor.run_async(caller, binding, frame)
         except (SystemExit, AsyncioActorExit) as request:
             self._width = 0
             self._on_exit(request if isinstance(request, SystemExit) else ActorExit(0))

@@ -12,15 +12,18 @@ import sys
 import threading
 from typing import NoReturn
 
-from miniray import _alias, _runtime_env
 from miniray._client import scope as scopes
 from miniray._client.client import Client
 from miniray._client.head_link import HeadLink
 from miniray._client.output import OUTPUT_FLAG
+from miniray._dropin import alias
+from miniray._hooks import coverage_worker
+from miniray._hooks import runtime_env as _runtime_env
 from miniray._io.poller import Poller
 from miniray._store.arena import Arena
 from miniray._wire import messages
-from miniray._worker import output, tracing
+from miniray._worker import output
+from miniray._worker.caller import Caller
 from miniray._worker.worker import Worker
 
 # Ignored by default and hardly ever used, so it takes nothing from the user's code.
@@ -35,8 +38,10 @@ def main(link_fd: int, answers_fd: int) -> NoReturn:
     for fd in link_fd, answers_fd, *settings.arena_fds:
         os.set_inheritable(fd, False)
     client = Client(welcome.client, settings, head, Arena(settings.arena_fds))
-    _alias.follow(client.arena)
-    save_coverage = tracing.start()
+    alias.follow(client.arena)
+    save_coverage = coverage_worker.start()
+    if coverage_worker.wanted():
+        Caller.before_each_reply(save_coverage)
 
     def leave(code: int) -> NoReturn:
         try:

@@ -46,9 +46,9 @@ def deliverable(client: Client, caller: int, value: Value) -> tuple[Payload, int
     contents = ids_in(payload)
     if not contents:
         return payload, 0
-    client.objects.share(value)
+    client.share(value)
     anchor = client.next_id()
-    client.head.ask(messages.HandOver(anchor, caller, contents))
+    client.ask(messages.HandOver(anchor, caller, contents))
     return payload, anchor
 
 

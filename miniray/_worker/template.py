@@ -16,11 +16,12 @@ import traceback
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
+from miniray._hooks import coverage_worker
 from miniray._io import interpreter
 from miniray._io.bell import Bell
 from miniray._io.reader import DescriptorReader
 from miniray._wire import messages
-from miniray._worker import process, tracing
+from miniray._worker import process
 
 _PR_SET_PDEATHSIG = 1
 _SAVE_COVERAGE_SECONDS = 2
@@ -32,7 +33,7 @@ def main(head: socket.socket, arena_fds: Sequence[int], modules: Sequence[str] =
         for name in modules:
             with contextlib.suppress(Exception):  # the worker will meet the error and report it
                 importlib.import_module(name)
-        tracing.preload()
+        coverage_worker.preload()
         gc.freeze()
         _Template(head, arena_fds, warm=bool(modules)).serve()
     except BaseException:
@@ -88,7 +89,7 @@ class _Template:
             self._kill([order.worker])
 
     def _kill(self, workers: list[int]) -> None:
-        if tracing.wanted():
+        if coverage_worker.wanted():
             self._let_save_coverage(workers)
         for worker in self._pids.keys() & workers:
             _kill_group(self._pids[worker])
@@ -96,7 +97,7 @@ class _Template:
     def _let_save_coverage(self, workers: list[int]) -> None:
         for worker in workers:
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.kill(self._pids[worker], tracing.SAVE_AND_DIE)
+                os.kill(self._pids[worker], coverage_worker.SAVE_AND_DIE)
         deadline = time.monotonic() + _SAVE_COVERAGE_SECONDS
         while self._pids.keys() & workers and time.monotonic() < deadline:
             time.sleep(0.001)

@@ -45,7 +45,7 @@ class Worker:
         self._lanes: dict[str | None, Lane] = {}
         self._reading_lane: LoopLane | None = None
         self._runs: collections.Counter[bytes] = collections.Counter()
-        self._spent = False
+        self._takes_no_calls = False
         self._last_cancel: messages.Interrupt | None = None  # of a task that had begun
         self._client.workers[scope.worker] = self._hear
         self._client.hosts_workers = True
@@ -77,7 +77,7 @@ class Worker:
                 continue
             binding = caller.bindings[frame[2]]
             routine = binding.routine
-            if self._spent:
+            if self._takes_no_calls:
                 continue
             if self._lanes:
                 self._lanes[routine.concurrency_group].submit((caller, binding, frame))
@@ -93,8 +93,8 @@ class Worker:
     def _count_run(self, routine: calls.Routine) -> None:
         self._runs[routine.code] += 1
         if self._runs[routine.code] >= routine.max_calls:
-            self._spent = True
-            self._client.head.tell(messages.Leaving(self._scope.worker, None))
+            self._takes_no_calls = True
+            self._client.tell(messages.Leaving(self._scope.worker, None))
 
     def _run_jobs(self) -> None:
         self._bell.silence()
@@ -164,7 +164,7 @@ class Worker:
 
     def cut_off(self) -> None:
         """From any thread: start no more calls, send no more replies, and end when possible."""
-        self._spent = True
+        self._takes_no_calls = True
         for caller in list(self._callers.values()):
             caller.hang_up()
         self._post(_raise, SystemExit(1))
@@ -214,7 +214,7 @@ class Worker:
         finally:
             scope.actor = creation._replace(code=b"", arguments=b"")
         output.finish_lines()
-        self._client.head.tell(messages.Constructed(scope.worker))
+        self._client.tell(messages.Constructed(scope.worker))
 
     def _open_lanes(self, creation: messages.CreateActor) -> None:
         interface = load_interface(creation.interface)
@@ -243,7 +243,7 @@ class Worker:
                 cause = request.error
             if not code:
                 error = failure_payload(ActorDiedError(cause, name))
-                self._client.head.tell(messages.Leaving(self._scope.worker, error))
+                self._client.tell(messages.Leaving(self._scope.worker, error))
                 self._run_shutdown_hook()
         if code and not isinstance(code, int):
             traceback.print_exception(request, limit=0)

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from miniray import _session
+from miniray._api import session as _session
 from miniray._wire import messages
 from miniray.util import scheduling_strategies
 from miniray.util.placement_group import (
@@ -69,8 +69,7 @@ def get_node_ip_address(address: str | None = None) -> str:
 def list_named_actors(all_namespaces: bool = False) -> list[Any]:
     """The names in this namespace; or, for all, dicts of "name" and "namespace"."""
     client = _session.scope().client
-    client.objects.release_dropped()
-    named = client.head.ask(messages.ListActors())
+    named = client.ask_when_settled(messages.ListActors())
     if all_namespaces:
         return [{"name": name, "namespace": namespace} for namespace, name in named]
     return [name for namespace, name in named if namespace == client.settings.namespace]

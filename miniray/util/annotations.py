@@ -7,11 +7,9 @@ import inspect
 import warnings
 from typing import Any
 
+from miniray.exceptions._warnings import RayDeprecationWarning
+
 __all__ = ["Deprecated", "DeveloperAPI", "PublicAPI", "RayDeprecationWarning"]
-
-
-class RayDeprecationWarning(DeprecationWarning):
-    """Given by the use of something marked `Deprecated(warning=True)`."""
 
 
 warnings.filterwarnings("module", category=RayDeprecationWarning, append=True)

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from miniray import _control, _objects, _options, _session
+from miniray._api import control as _control
+from miniray._api import objects as _objects
+from miniray._api import session as _session
 from miniray._client.refs import ObjectRef
-from miniray._ids import PlacementGroupID
-from miniray._placing import demand_of
 from miniray._wire import ids, messages
-from miniray._wire.messages import RESOURCE_UNIT, CreateGroup, Demand
+from miniray._wire.id_types import PlacementGroupID
+from miniray._wire.messages import CreateGroup
+from miniray._wire.quantities import RESOURCE_UNIT, Demand, demand_of, quantity_problem
 from miniray.exceptions import RaySystemError
 from miniray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
@@ -120,8 +122,7 @@ def placement_group(
         client.settings.namespace,
         lifetime == "detached",
     )
-    client.tasks.return_idle()
-    if not client.head.ask(creation):
+    if not client.ask_when_settled(creation):
         raise RaySystemError(f"Failed to create placement group: name '{name}' already exists.")
     return _handle(creation.group, [_bundle_of(demand) for demand in creation.bundles])
 
@@ -136,7 +137,7 @@ def _check_bundles(bundles: object) -> None:
         ):
             raise ValueError(f"Bundles must be a list of resource dictionaries, not of {bundle!r}")
         for name, amount in bundle.items():
-            if problem := _options.quantity_problem(name, amount):
+            if problem := quantity_problem(name, amount):
                 raise ValueError(problem)
         if not any(bundle.values()):
             raise ValueError(
@@ -146,7 +147,7 @@ def _check_bundles(bundles: object) -> None:
 
 def remove_placement_group(placement_group: PlacementGroup) -> None:
     """Free the group's resources. Its actors are killed, and its tasks fail."""
-    _session.scope().client.head.ask(messages.RemoveGroup(placement_group._number()))
+    _session.scope().client.ask(messages.RemoveGroup(placement_group._number()))
 
 
 def get_placement_group(placement_group_name: str) -> PlacementGroup:
@@ -187,7 +188,7 @@ def _describe(creation: CreateGroup, state: str) -> dict[str, Any]:
 
 
 def _groups() -> list[tuple[CreateGroup, str]]:
-    listed = _session.scope().client.head.ask(messages.ListGroups())
+    listed = _session.scope().client.ask(messages.ListGroups())
     return [(CreateGroup(*fields), state) for fields, state in listed]
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from miniray._api.placing import Strategy
+from miniray._api.runtime_context import get_runtime_context
 from miniray._client.scope import Scope
-from miniray._placing import Strategy
 from miniray._wire import ids
 from miniray._wire.messages import Shape
-from miniray.runtime_context import get_runtime_context
 
 if TYPE_CHECKING:
     from miniray.util.placement_group import PlacementGroup
@@ -35,7 +35,7 @@ class PlacementGroupSchedulingStrategy(Strategy):
             return shape
         captures = self.placement_group_capture_child_tasks
         if captures is None:
-            captures = bool(scope.heritage.group)
+            captures = bool(scope.inherited.group)
         group._check_fits(shape.demand, index)
         return shape._replace(group=group._number(), bundle=index, captures_children=captures)
 

@@ -42,7 +42,8 @@ def test_names_are_reached_by_import_and_by_attribute(root, order):
 
 def test_importing_miniray_loads_none_of_them():
     loaded = set(run("import miniray, sys", "print(*sys.modules)").split())
-    late = {*CORNERS, "_private", "_cluster_errors", "_typing", "util.joblib", "util.debug"}
+    late = {*CORNERS, "_private", "util.joblib", "util.debug"}
+    late |= {"exceptions._unraised", "_api.decorator_types"}
     assert "miniray.actor" in loaded
     assert not loaded & {"joblib", "typing_extensions", *(f"miniray.{name}" for name in late)}
 

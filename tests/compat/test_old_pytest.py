@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.switching.conftest import Project
+from tests.drop_in.conftest import Project
 
 RUN_AS_OLD_PYTEST = """
     import json, os, sys, _pytest.config, pytest

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from miniray import _session, _settings
+from miniray._api import session as _session
+from miniray._launch import settings as _settings
 from tests.support.runtimes import require_real_ray
 
 ROOT = Path(__file__).parents[2]

@@ -96,16 +96,16 @@ def test_a_forced_cancel_of_a_finished_task_spares_the_next(ray, board):
             board.wait("go on")
         return name
 
-    client = ray._session.scope().client
+    client = ray._api.session.scope().client
     while True:
         ray.get(step.remote(""))
-        with client.board.lock:  # keeps the first reply unread
+        with client.lock:  # keeps the first reply unread
             first = step.remote("")
             if lease := first._call.peer:
                 lease.window = 2  # so the next is sent behind it, however slow the last one was
                 second = step.remote("second")
                 board.wait("second")
-                client.cancel(first._call, force=True, recursive=True)
+                client.cancels.cancel(first._call, force=True, recursive=True)
                 break
     time.sleep(0.1)
     board.mark("go on")

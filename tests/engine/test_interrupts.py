@@ -89,7 +89,7 @@ def test_a_handler_may_wait_inside_a_wait(driver):
         ray.get(actor.sleep.remote(0))
         # The handler's call is answered after the outer one, so it reads both replies.
         signal.signal(signal.SIGALRM, lambda *_: ray.get(actor.sleep.remote(0)))
-        client = ray._session.scope().client
+        client = ray._api.session.scope().client
         # The steward stays off the sockets, as it does when other threads keep making calls.
         type(client.board).active = property(lambda _: True, lambda *_: None)
         client.steward.post(lambda: None)
@@ -111,9 +111,9 @@ def test_a_result_is_not_freed_while_an_interrupt_delays_its_storing(start, monk
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    actor, client = Maker.remote(), ray._session.scope().client
+    actor, client = Maker.remote(), ray._api.session.scope().client
     ray.get(actor.ones.remote(0))
-    with client.board.lock:  # keeps the steward from finishing the job at once
+    with client.lock:  # keeps the steward from finishing the job at once
         ref = actor.ones.remote(200_000)
         with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
             patch.setattr(client, "resolve", interrupt)
@@ -164,9 +164,9 @@ def test_the_result_of_a_call_that_was_sent_but_not_recorded_is_freed(start, eve
         def zeros(self, count):
             return bytes(count)
 
-    actor, client = Maker.remote(), ray._session.scope().client
+    actor, client = Maker.remote(), ray._api.session.scope().client
     ray.get(actor.zeros.remote(0))
-    with client.board.lock:
+    with client.lock:
         actor.zeros.remote(200_000)._call.peer.inflight.clear()
     ray.get(actor.zeros.remote(0))
     eventually(lambda: ray.available_resources() == ray.cluster_resources())

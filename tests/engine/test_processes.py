@@ -158,7 +158,7 @@ def test_portable_paths(start, monkeypatch):
     @ray.remote
     class Doubler:
         def double(self, array):
-            return 2 * array, "miniray._bootstrap" in sys.modules
+            return 2 * array, "miniray._launch.bootstrap" in sys.modules
 
     actor = Doubler.remote()
     doubled, forked = ray.get(actor.double.remote(ray.remote(lambda: np.ones(100_000)).remote()))

@@ -7,8 +7,9 @@ import re
 
 from miniray._wire import messages
 from miniray._wire.ids import maker_of
-from miniray._wire.messages import RESOURCE_UNIT, Shape
+from miniray._wire.messages import Shape
 from miniray._wire.payloads import Payload, ids_in
+from miniray._wire.quantities import RESOURCE_UNIT
 from tests.simulation.holder import Holder
 
 CPU, GPU = ("CPU", RESOURCE_UNIT), ("GPU", RESOURCE_UNIT // 2)

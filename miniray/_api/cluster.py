@@ -5,9 +5,9 @@ from __future__ import annotations
 import socket
 from typing import Any
 
-from miniray import _session
+from miniray._api import session as _session
+from miniray._api.runtime_context import get_runtime_context
 from miniray._wire import messages
-from miniray.runtime_context import get_runtime_context
 
 
 def cluster_resources() -> dict[str, float]:
@@ -18,9 +18,7 @@ def cluster_resources() -> dict[str, float]:
 def available_resources() -> dict[str, float]:
     """What is free now. A resource that is used up is left out."""
     client = _session.scope().client
-    client.tasks.return_idle()
-    client.objects.release_dropped()
-    free: dict[str, float] = client.head.ask(messages.AvailableResources())
+    free: dict[str, float] = client.ask_when_settled(messages.AvailableResources())
     return free
 
 

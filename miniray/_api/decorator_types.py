@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol, TypeVar, overload
 
+from miniray._api.actor_class import ActorClass
+from miniray._api.remote_function import RemoteFunction
 from miniray._client.refs import ObjectRef
 from miniray._client.streams import ObjectRefGenerator
-from miniray.actor import ActorClass
-from miniray.remote_function import RemoteFunction
 
 T = TypeVar("T")
 

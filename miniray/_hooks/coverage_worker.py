@@ -1,4 +1,4 @@
-"""A worker's half of `miniray._coverage`. With coverage off, none of it runs."""
+"""A worker's half of `coverage_driver`. With coverage off, none of it runs."""
 
 from __future__ import annotations
 
@@ -13,8 +13,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from miniray._coverage import JOURNAL_VARIABLE
-from miniray._worker.caller import Caller
+from miniray._hooks.coverage_driver import JOURNAL_VARIABLE
 
 # Stands in for SIGKILL. It also ends a process that has no handler yet, and hardly anyone uses it.
 SAVE_AND_DIE = signal.SIGVTALRM
@@ -56,7 +55,6 @@ class _Tracer:
         self._saved: dict[str, set[Any]] = {}
         measurement.start()
         self._collector = measurement._collector
-        self._save_before_each_reply()
         signal.signal(SAVE_AND_DIE, self._save_and_die)
         threading.Thread(target=self._save_often, name="miniray-coverage", daemon=True).start()
 
@@ -72,16 +70,6 @@ class _Tracer:
             record = json.dumps([new, self._collector.file_tracers.copy()])
             os.write(self._fd, f"\n{record}\n".encode())
             self._saved.update(grown)
-
-    def _save_before_each_reply(self) -> None:
-        """Wraps the method, so that a reply pays nothing for this when coverage is off."""
-        reply = Caller.reply
-
-        def save_and_reply(*arguments: Any) -> None:
-            self.save()
-            reply(*arguments)
-
-        Caller.reply = save_and_reply  # type: ignore[assignment]
 
     def _save_often(self) -> None:
         """For calls that are still running when coverage reports, or that end in a crash."""

@@ -8,9 +8,11 @@ import uuid
 from collections.abc import Mapping
 from typing import Any
 
-from miniray import _machine, _options, _runtime_env
+from miniray._hooks import runtime_env as _runtime_env
+from miniray._io import machine
 from miniray._store import arena
 from miniray._wire.messages import Settings
+from miniray._wire.quantities import quantity_problem
 
 NODE_ADDRESS = "127.0.0.1"
 _STORE_SHARE_OF_MEMORY = 0.3
@@ -57,11 +59,11 @@ def resource_totals(
 ) -> dict[str, float]:
     if reserved := {"CPU", "GPU", "memory", "object_store_memory"}.intersection(custom or {}):
         raise ValueError(f"{min(reserved)!r} has an option of its own, and cannot be in resources.")
-    available = _machine.available_memory()
+    available = machine.available_memory()
     store = int(available * _STORE_SHARE_OF_MEMORY if store is None else store)
     totals = {
-        "CPU": _machine.cpu_count() if num_cpus is None else num_cpus,
-        "GPU": _machine.gpu_count() if num_gpus is None else num_gpus,
+        "CPU": machine.cpu_count() if num_cpus is None else num_cpus,
+        "GPU": machine.gpu_count() if num_gpus is None else num_gpus,
         "memory": max(available - store, 0) if memory is None else int(memory),
         "object_store_memory": store,
         f"node:{NODE_ADDRESS}": 1,
@@ -71,7 +73,7 @@ def resource_totals(
     for name, amount in totals.items():
         if isinstance(amount, str) or not hasattr(amount, "__float__"):
             raise TypeError(f"The quantity of resource {name} must be a number, not {amount!r}.")
-        if problem := _options.quantity_problem(name, amount):
+        if problem := quantity_problem(name, amount):
             raise ValueError(problem)
         if amount != int(amount):
             raise ValueError(f"Resource quantities must all be whole numbers: {name} is {amount}.")
@@ -97,7 +99,7 @@ def make(
     if namespace == "":
         raise ValueError('"" is not a valid namespace. Pass None to not specify a namespace.')
     environment = _runtime_env.validate(runtime_env or getattr(job_config, "runtime_env", None))
-    gpus, visible = int(totals.get("GPU", 0)), _machine.visible_gpus()
+    gpus, visible = int(totals.get("GPU", 0)), machine.visible_gpus()
     if visible is not None and gpus > len(visible):
         raise ValueError(f"num_gpus is {gpus}, but CUDA_VISIBLE_DEVICES contains only {visible}.")
     if log_to_driver is None:

@@ -5,15 +5,16 @@ from __future__ import annotations
 from types import SimpleNamespace
 from typing import Any, Generic, NoReturn
 
-from miniray import _options, _signature
+from miniray._api import options as _options
+from miniray._api import signature as _signature
+from miniray._api.generic import T
+from miniray._api.options import Options
+from miniray._api.signature import Decorated
 from miniray._client.call import Target
 from miniray._client.refs import ObjectRef
 from miniray._client.scope import current_scope
-from miniray._generic import T
-from miniray._ids import ActorID
-from miniray._options import Options
-from miniray._signature import Decorated
 from miniray._wire import ids
+from miniray._wire.id_types import ActorID
 from miniray._wire.interface import Interface, load_interface
 from miniray.exceptions import ActorHandleNotFoundError
 
@@ -70,7 +71,7 @@ class ActorMethod:
             method=self._method_name,
             module=interface.module,
         )
-        channel = client.actors.channel_for(
+        channel = client.channel_for(
             self._actor._id, scope.worker, interface.ordered, interface.max_pending_calls
         )
         retries = _options.value_or(options, "max_task_retries", interface.max_task_retries)

@@ -8,7 +8,7 @@ import os
 import pickle
 from typing import Any
 
-from miniray import _pickling
+from miniray._wire import pickling as _pickling
 
 
 class RayError(Exception):
@@ -277,7 +277,7 @@ class ActorHandleNotFoundError(RayError, ValueError):
 def __getattr__(name: str) -> Any:
     """The errors that miniray never raises are loaded when one is named."""
     if not name.startswith("_"):
-        unraised = vars(importlib.import_module("miniray._cluster_errors"))
+        unraised = vars(importlib.import_module("miniray.exceptions._unraised"))
         if name in unraised:
             return unraised[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

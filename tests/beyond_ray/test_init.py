@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import miniray as ray
-from miniray import _settings
+from miniray._launch import settings as _settings
 from tests.support.runtimes import require_real_ray
 
 

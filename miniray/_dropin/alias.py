@@ -16,8 +16,7 @@ from miniray._store.arena import Arena
 RAY_VERSION = "2.61.0"
 
 _ALIAS_FLAG = 63  # the byte of the arena's header by which running workers learn of `install`
-_PACKAGE_FOLDER = os.path.dirname(os.path.abspath(__file__))
-_SHIM_FOLDER = os.path.join(_PACKAGE_FOLDER, "_shim")
+_SHIM_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "shim")
 
 
 def install() -> None:

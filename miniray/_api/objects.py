@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 from typing import Any, TypeVar, overload
 
-from miniray import _session
+from miniray._api import session as _session
 from miniray._client import waiting
 from miniray._client.client import Client
 from miniray._client.refs import ObjectRef, UnownedRef
@@ -83,7 +83,7 @@ def _get_all(refs: list[ObjectRef[Any]], timeout: float | None) -> list[Any]:
         raise GetTimeoutError(_TIMED_OUT)
     values: list[Any] = [ref._value for ref in refs]
     kinds = set(map(type, values))
-    if kinds == {bytes} and not client.attention[0]:
+    if kinds == {bytes} and not client.behind[0]:
         try:
             return list(map(pickle.loads, values))
         except Exception:
@@ -119,7 +119,7 @@ def wait(
     if not ray_waitables:
         return [], []
     # A loop that passes back the rest is spared checking the same refs again and again.
-    refs: Any = ray_waitables if ray_waitables == client.board.vetted else None
+    refs: Any = ray_waitables if ray_waitables == client.wait_cache.checked else None
     refs = refs or _refs_to_await(client, ray_waitables)
     if not 0 < num_returns <= len(refs):
         raise ValueError(
@@ -127,8 +127,8 @@ def wait(
             " than the number of ray_waitables provided to ray.wait, or less than 1."
         )
     positions = waiting.wait_for_some(client, refs, num_returns, timeout)
-    if client.attention[0]:
-        client.attend()
+    if client.behind[0]:
+        client.catch_up()
     ready, rest = [ray_waitables[position] for position in positions], ray_waitables[:]
     if len(positions) == 1:
         del rest[positions[0]]
@@ -136,7 +136,7 @@ def wait(
         chosen = set(ready)
         rest = [each for each in rest if each not in chosen]
     if refs is ray_waitables:
-        client.remember_vetted(rest)
+        client.wait_cache.remember(rest)
     return ready, rest
 
 

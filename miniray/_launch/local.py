@@ -19,16 +19,16 @@ from typing import Any, TextIO
 
 import uvloop
 
-from miniray import _runtime_env
 from miniray._client.client import Client
 from miniray._client.head_link import HeadLink
 from miniray._client.scope import Scope, thread_scope
 from miniray._head.effects import Environment
 from miniray._head.server import Server
-from miniray._pickling import definitions
+from miniray._hooks import runtime_env as _runtime_env
 from miniray._store.arena import Arena
 from miniray._wire import messages
 from miniray._wire.ids import DRIVER
+from miniray._wire.pickling import definitions
 from miniray._worker.worker import Worker
 from miniray.exceptions import RuntimeEnvSetupError
 
@@ -40,7 +40,7 @@ _SHARED_ENVIRONMENT = (
 
 
 class Threads:
-    """The placement. Its methods run on the head's thread."""
+    """Hosts each worker on a thread. Its methods run on the head's thread."""
 
     def __init__(self, server: Server, client: Client) -> None:
         self._server = server
@@ -63,11 +63,11 @@ class Threads:
 
     def _serve(self, scope: Scope, worker: Worker) -> None:
         thread_scope.set(scope)
-        plain = scope.heritage.runtime_env == self._client.settings.runtime_env
+        plain = scope.inherited.runtime_env == self._client.settings.runtime_env
         ready = messages.WorkerReady(scope.worker, None if plain else _SHARED_ENVIRONMENT)
         reason = "its thread failed"
         try:
-            self._client.head.tell(ready)
+            self._client.tell(ready)
             reason = f"its thread exited with code {worker.serve()}"
         except BaseException:
             if not self._client.closed:
@@ -84,7 +84,7 @@ class Threads:
         if worker and thread and thread.ident and worker.claim_interrupt():
             raise_in = ctypes.pythonapi.PyThreadState_SetAsyncExc
             raise_in(ctypes.c_ulong(thread.ident), ctypes.py_object(KeyboardInterrupt))
-            self._client.board.wake()
+            self._client.wake_waiters()
 
     def kill(self, worker: int) -> None:
         """A thread cannot be killed. It is cut off, and ends when its running call does."""
@@ -121,7 +121,7 @@ class LocalDriver:
     def __init__(self, settings: messages.Settings) -> None:
         """Takes over the arena's descriptors."""
         self._undo = contextlib.ExitStack()
-        self._placement: Threads | None = None
+        self._host: Threads | None = None
         link, far_link = socket.socketpair()
         answers, far_answers = socket.socketpair()
         self.client = Client(DRIVER, settings, HeadLink(link, answers), Arena(settings.arena_fds))
@@ -139,8 +139,8 @@ class LocalDriver:
 
     def _run_head(self, link: socket.socket, answers: socket.socket) -> None:
         def place(server: Server) -> Threads:
-            self._placement = Threads(server, self.client)
-            return self._placement
+            self._host = Threads(server, self.client)
+            return self._host
 
         async def serve() -> None:
             await Server(self.client.settings, self.client.arena, place).serve(link, answers)
@@ -171,7 +171,7 @@ class LocalDriver:
         self._head.join()
         self.client.close()
         deadline = time.monotonic() + _EXIT_SECONDS
-        for thread in list(self._placement.threads.values() if self._placement else ()):
+        for thread in list(self._host.threads.values() if self._host else ()):
             thread.join(max(0.0, deadline - time.monotonic()))
         definitions.by_id = None
         self._undo.close()

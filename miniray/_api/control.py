@@ -7,16 +7,16 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-from miniray import _session
+from miniray._api import session as _session
+from miniray._api.actor_class import ActorClass
+from miniray._api.handles import ActorHandle
+from miniray._api.remote_function import RemoteFunction
 from miniray._client.refs import ObjectRef
 from miniray._client.streams import ObjectRefGenerator
-from miniray._handles import ActorHandle
 from miniray._wire import messages
-from miniray.actor import ActorClass
-from miniray.remote_function import RemoteFunction
 
 if TYPE_CHECKING:
-    from miniray._typing import Decorator, ManyResultsDecorator
+    from miniray._api.decorator_types import Decorator, ManyResultsDecorator
 
 T = TypeVar("T")
 
@@ -61,8 +61,7 @@ def get_actor(name: str, namespace: str | None = None) -> ActorHandle:
     if not isinstance(name, str) or not isinstance(namespace, str | None):
         raise TypeError("An actor's name and namespace must be strings.")
     client = _session.scope().client
-    question = messages.FindActor(name, namespace or client.settings.namespace)
-    if found := client.objects.find_actor(question):
+    if found := client.find_actor(name, namespace or client.settings.namespace):
         return ActorHandle(*found)
     raise ValueError(
         f"Failed to look up actor with name '{name}'. It was never made, it has died, or it is in"
@@ -79,7 +78,7 @@ def kill(actor: ActorHandle, *, no_restart: bool = True) -> None:
         )
     client = _session.scope().client
     if actor._ray_actor._client is client:
-        client.head.ask(messages.KillActor(actor._ray_actor._id, no_restart))
+        client.ask(messages.KillActor(actor._ray_actor._id, no_restart))
 
 
 def cancel(
@@ -95,10 +94,6 @@ def cancel(
             "ray.cancel() only supported for object refs. For actors, try ray.kill()."
             f" Got: {type(ref)}."
         )
-    client, call = ref._client, ref._call
-    if call is not None:
-        if force and call.target.actor is not None:
-            raise ValueError("force=True is not supported for actor tasks.")
-        client.steward.post(functools.partial(client.cancel, call, force, recursive))
-    elif ref._value is None:
-        client.head.tell(messages.CancelObject(ref._id, force, recursive))
+    if force and (call := ref._call) and call.target.actor is not None:
+        raise ValueError("force=True is not supported for actor tasks.")
+    ref._client.cancel(ref, force, recursive)

@@ -8,10 +8,11 @@ import os
 import socket
 import subprocess
 
-from miniray import _alias, _coverage, _suite_modules
 from miniray._client.client import Client
 from miniray._client.head_link import HeadLink
 from miniray._client.output import OUTPUT_FLAG, OutputRelay
+from miniray._dropin import alias
+from miniray._hooks import coverage_driver, suite_modules
 from miniray._io import interpreter
 from miniray._store.arena import Arena
 from miniray._wire import messages
@@ -27,9 +28,9 @@ class Driver:
         with contextlib.ExitStack() as undo, contextlib.ExitStack() as theirs:
             arena = Arena(settings.arena_fds)
             undo.callback(arena.close)
-            _alias.announce(arena)
-            _suite_modules.note_runtime_start()
-            journal = self._journal = _coverage.open_journal()
+            alias.announce(arena)
+            suite_modules.note_runtime_start()
+            journal = self._journal = coverage_driver.open_journal()
             if journal:
                 undo.callback(journal.close)
             link, far_link = socket.socketpair()
@@ -43,8 +44,10 @@ class Driver:
                 theirs.callback(os.close, relay.writing_fd)
             # Its own session keeps the terminal's Ctrl-C from everything but the driver.
             self._process = subprocess.Popen(
-                interpreter.command("miniray._bootstrap", *far),
-                env={**os.environ, _coverage.JOURNAL_VARIABLE: journal.path} if journal else None,
+                interpreter.command("miniray._launch.bootstrap", *far),
+                env={**os.environ, coverage_driver.JOURNAL_VARIABLE: journal.path}
+                if journal
+                else None,
                 stdin=subprocess.DEVNULL,
                 stdout=self._relays[0].writing_fd,
                 stderr=self._relays[1].writing_fd,
@@ -66,19 +69,19 @@ class Driver:
 
     def _start_client(self) -> None:
         client = self.client
-        flag = client.attention = client.arena.header[OUTPUT_FLAG:]
+        flag = client.behind = client.arena.header[OUTPUT_FLAG:]
 
         def relay_output() -> None:
             flag[0] = 0
             for relay in self._relays:
                 relay.relay()
 
-        client.on_attention = relay_output
+        client.relay_output = relay_output
         for relay in self._relays:
             client.steward.watch(relay.fd, functools.partial(self._relay_in_background, relay))
         client.steward.start()
         try:
-            client.head.ask(messages.AvailableResources())
+            client.ask(messages.AvailableResources())
         except RaySystemError:
             raise RaySystemError("miniray could not start; the cause is on stderr.") from None
 
@@ -89,7 +92,7 @@ class Driver:
     def close(self) -> None:
         """Returns when every process of the runtime has ended."""
         self.client.close()
-        self.client.on_attention = lambda: None
+        self.client.relay_output = lambda: None
         try:
             _wait_for_exit(self._process)
         except subprocess.TimeoutExpired:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
-from miniray import _runtime_env
+from miniray._api.options import Options, value_or
 from miniray._client.scope import Scope
-from miniray._options import Options, value_or
-from miniray._wire.messages import RESOURCE_UNIT, Demand, Shape
+from miniray._hooks import runtime_env as _runtime_env
+from miniray._wire.messages import Shape
+from miniray._wire.quantities import demand_of
 
 
 class Strategy:
@@ -15,11 +14,6 @@ class Strategy:
 
     def _place(self, shape: Shape, scope: Scope) -> Shape:
         raise NotImplementedError
-
-
-def demand_of(resources: Mapping[str, float]) -> Demand:
-    amounts = ((name, round(amount * RESOURCE_UNIT)) for name, amount in resources.items())
-    return tuple(sorted(item for item in amounts if item[1]))
 
 
 def shape_of(scope: Scope, options: Options, default_cpus: float) -> Shape:
@@ -31,8 +25,8 @@ def shape_of(scope: Scope, options: Options, default_cpus: float) -> Shape:
     }
     if accelerator := options.get("accelerator_type"):
         resources[f"accelerator_type:{accelerator}"] = 0.001
-    heritage = scope.heritage
-    runtime_env = _runtime_env.merge(heritage.runtime_env, options.get("runtime_env", {}))
+    inherited = scope.inherited
+    runtime_env = _runtime_env.merge(inherited.runtime_env, options.get("runtime_env", {}))
     shape = Shape(demand_of(resources), runtime_env, 0, -1, False)
     strategy = options.get("scheduling_strategy")
     group = options.get("placement_group", "default")
@@ -41,6 +35,6 @@ def shape_of(scope: Scope, options: Options, default_cpus: float) -> Shape:
         strategy = group._strategy(index, options.get("placement_group_capture_child_tasks"))
     if isinstance(strategy, Strategy):
         return strategy._place(shape, scope)
-    if heritage.group and strategy is None and group == "default":
-        return shape._replace(group=heritage.group, captures_children=True)
+    if inherited.group and strategy is None and group == "default":
+        return shape._replace(group=inherited.group, captures_children=True)
     return shape

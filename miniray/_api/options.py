@@ -6,9 +6,10 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, NoReturn
 
-from miniray import _pickling, _runtime_env
-from miniray._wire import calls
-from miniray._wire.messages import RESOURCE_UNIT
+from miniray._hooks import runtime_env as _runtime_env
+from miniray._wire import calls, pickling
+from miniray._wire.quantities import quantity_problem
+from miniray.exceptions._warnings import RayDeprecationWarning
 
 Options = dict[str, Any]
 _NONE = type(None)
@@ -26,20 +27,6 @@ def _count(least: int) -> _Rule:
         return wrong if value < least else None
 
     return _Rule((int, _NONE), problem)
-
-
-def quantity_problem(name: str, value: float) -> str | None:
-    if not 0 <= value < float("inf"):
-        return f"The quantity of resource {name} cannot be negative, infinite or NaN"
-    if value and value * RESOURCE_UNIT < 1:
-        return (
-            f"The precision of the fractional quantity of resource {name} cannot go beyond 0.0001"
-        )
-    if name in ("num_gpus", "GPU") and value > 1 and value != int(value):
-        return (
-            f"GPU resource quantities >1 must be whole numbers. The specified quantity is {value}."
-        )
-    return None
 
 
 def _resources_problem(_: str, resources: dict[str, float]) -> str | None:
@@ -186,8 +173,6 @@ def validate(subject: str, options: Mapping[str, Any], fixed: str | None = None)
 def _warn_of_deprecated(options: Mapping[str, Any]) -> None:
     """A suite that turns warnings into errors must meet the same ones."""
     if options.get("num_returns") == "dynamic":
-        from miniray.util.annotations import RayDeprecationWarning
-
         text = "num_returns='dynamic' is deprecated in Ray. Use num_returns='streaming'."
         warnings.warn(text, RayDeprecationWarning, stacklevel=4)
     if options.get("object_store_memory") is not None:
@@ -248,7 +233,7 @@ def routine_of(
         code=b"",
         method="",
         returns=returns_of(options, is_generator),
-        retry_on=retry_on if isinstance(retry_on, bool) else _pickling.dumps(tuple(retry_on)),
+        retry_on=retry_on if isinstance(retry_on, bool) else pickling.dumps(tuple(retry_on)),
         max_calls=0,
         concurrency_group=options.get("concurrency_group"),
         backpressure=options.get("_generator_backpressure_num_objects") or 0,

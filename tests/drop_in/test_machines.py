@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from miniray import _machine
+from miniray._io import machine as _machine
 
 LARGE_ROUND_TRIP = """
     import miniray

@@ -103,5 +103,5 @@ def test_starvation_warns_with_the_holders_and_the_work_runs_later(start, capsys
 
 def test_a_get_in_a_finalizer_that_interrupts_the_runtime_raises(start):
     start()
-    with ray.put(0)._client.board.lock, pytest.raises(DeadlockError, match="finalizer"):
+    with ray.put(0)._client.lock, pytest.raises(DeadlockError, match="finalizer"):
         ray.get(Link.remote().relay.remote([]))

@@ -11,7 +11,7 @@ from typing import Any
 
 import cloudpickle
 
-from miniray import _suite_modules
+from miniray._hooks import suite_modules
 
 
 class _Definitions:
@@ -46,7 +46,7 @@ class Pickler(cloudpickle.Pickler):
             # cloudpickle drops the file name, which tracebacks, debuggers and coverage need.
             return marshal.loads, (marshal.dumps(value),)
         if "_pytest" in sys.modules:
-            _suite_modules.consider(value)
+            suite_modules.consider(value)
         return super().reducer_override(value)
 
 

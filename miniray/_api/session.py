@@ -9,12 +9,12 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
 
-from miniray import _settings
-from miniray._alias import RAY_VERSION
 from miniray._client.client import Client
 from miniray._client.scope import Scope, current_scope, process, thread_scope
-from miniray._driver import Driver
-from miniray._settings import NODE_ADDRESS
+from miniray._dropin.alias import RAY_VERSION
+from miniray._launch import settings as _settings
+from miniray._launch.driver import Driver
+from miniray._launch.settings import NODE_ADDRESS
 from miniray._wire import ids
 
 
@@ -99,7 +99,7 @@ def init(
         _settings.check_address(address)
         start: Any = Driver
         if local_mode or os.environ.get("MINIRAY_LOCAL") == "1":
-            from miniray._local import LocalDriver as start
+            from miniray._launch.local import LocalDriver as start
         settings = _settings.make(
             _settings.resource_totals(num_cpus, num_gpus, resources, object_store_memory, _memory),
             labels,

@@ -38,8 +38,8 @@ def main(link_fd: int, answers_fd: int) -> None:
     to_head.close()
 
     async def serve() -> None:
-        placement = functools.partial(Processes, template=to_template, threads_fixed=threads_fixed)
-        await Server(settings, Arena(settings.arena_fds), placement).serve(link, answers)
+        host = functools.partial(Processes, template=to_template, threads_fixed=threads_fixed)
+        await Server(settings, Arena(settings.arena_fds), host).serve(link, answers)
 
     uvloop.run(serve())
     os.waitpid(template_pid, 0)

@@ -1,0 +1,1 @@
+"""Ray's API: what the public modules export."""

@@ -1,0 +1,1 @@
+"""Standing in for Ray: the `ray` alias, and what is absent."""

@@ -1,0 +1,1 @@
+"""Starting a runtime, as processes or in local mode."""

@@ -1,0 +1,5 @@
+"""Warnings."""
+
+
+class RayDeprecationWarning(DeprecationWarning):
+    """Given by the use of something marked `Deprecated(warning=True)`."""
