@@ -7,6 +7,7 @@ from typing import Any
 
 from miniray._api import session as _session
 from miniray._api.runtime_context import get_runtime_context
+from miniray._launch import settings as _settings
 from miniray._wire import messages
 
 
@@ -28,9 +29,9 @@ def nodes() -> list[dict[str, Any]]:
         "NodeID": get_runtime_context().get_node_id(),
         "Alive": True,
         "alive": True,
-        "NodeManagerAddress": _session.NODE_ADDRESS,
+        "NodeManagerAddress": _settings.NODE_ADDRESS,
         "NodeManagerHostname": socket.gethostname(),
-        "NodeName": _session.NODE_ADDRESS,
+        "NodeName": _settings.NODE_ADDRESS,
         "Resources": cluster_resources(),
         "Labels": dict(_session.scope().client.settings.labels),
     }

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import atexit
 import os
-import platform
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, Protocol
 
+from miniray._api.context import BaseContext, remove_session_dir
 from miniray._client.client import Client
 from miniray._client.scope import Scope, current_scope, process, thread_scope
-from miniray._dropin.alias import RAY_VERSION
 from miniray._launch import settings as _settings
 from miniray._launch.driver import Driver
-from miniray._launch.settings import NODE_ADDRESS
 from miniray._wire import ids
 
 
@@ -26,40 +24,6 @@ class _Runtime(Protocol):
 
 _lock = threading.RLock()
 _driver: _Runtime | None = None
-
-
-class BaseContext(Mapping[str, Any]):
-    """What `init` returns. As a context manager it shuts the runtime down."""
-
-    dashboard_url = None
-    ray_version = RAY_VERSION
-
-    def __init__(self, client: Client) -> None:
-        self.python_version = platform.python_version()
-        self.address_info = {
-            "address": "local",
-            "node_ip_address": NODE_ADDRESS,
-            "node_id": ids.node_binary(client.settings.session).hex(),
-            "webui_url": None,
-        }
-
-    def __getitem__(self, key: str) -> Any:
-        return self.address_info[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.address_info)
-
-    def __len__(self) -> int:
-        return len(self.address_info)
-
-    def __enter__(self) -> BaseContext:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        shutdown()
-
-    def disconnect(self) -> None:
-        shutdown()
 
 
 def init(
@@ -91,7 +55,7 @@ def init(
     with _lock:
         if running := current_scope():
             if ignore_reinit_error:
-                return BaseContext(running.client)
+                return BaseContext(running.client, shutdown)
             raise RuntimeError(
                 "Maybe you called ray.init twice by accident? This error can be suppressed by"
                 " passing in 'ignore_reinit_error=True' or by calling 'ray.shutdown()' first."
@@ -107,12 +71,13 @@ def init(
             namespace,
             runtime_env,
             log_to_driver,
-            object_spilling_directory or _temp_dir,
+            object_spilling_directory,
+            _temp_dir,
         )
         _driver = driver = start(settings)
         process.scope = Scope(driver.client, ids.DRIVER, settings.runtime_env)
         atexit.register(shutdown)
-        return BaseContext(driver.client)
+        return BaseContext(driver.client, shutdown, _temp_dir)
 
 
 def shutdown(_exiting_interpreter: bool = False, *, wait_for_processes: bool = False) -> None:
@@ -129,6 +94,7 @@ def shutdown(_exiting_interpreter: bool = False, *, wait_for_processes: bool = F
             process.scope = None
             atexit.unregister(shutdown)
             driver.close()
+            remove_session_dir(driver.client)
 
 
 def is_initialized() -> bool:

@@ -90,6 +90,7 @@ def make(
     runtime_env: Mapping[str, Any] | None,
     log_to_driver: bool | None,
     spill_directory: str | None,
+    temp_dir: str | None,
 ) -> Settings:
     """Creates the arena, last, so that a bad option leaves nothing to clean up."""
     if namespace is None:
@@ -104,6 +105,7 @@ def make(
         raise ValueError(f"num_gpus is {gpus}, but CUDA_VISIBLE_DEVICES contains only {visible}.")
     if log_to_driver is None:
         log_to_driver = os.environ.get("RAY_LOG_TO_DRIVER", "1").lower() not in ("0", "false")
+    spill_directory = spill_directory or temp_dir
     if spill_directory is not None:
         os.makedirs(spill_directory, exist_ok=True)
     portable = sys.platform != "linux" or os.environ.get("MINIRAY_PORTABLE") == "1"

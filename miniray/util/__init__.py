@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from miniray._api import session as _session
+from miniray._launch import settings as _settings
 from miniray._wire import messages
 from miniray.util import scheduling_strategies
 from miniray.util.placement_group import (
@@ -63,7 +64,7 @@ def __getattr__(name: str) -> Any:
 
 def get_node_ip_address(address: str | None = None) -> str:
     """The one node's address, which is loopback whatever `address` is to be reached."""
-    return _session.NODE_ADDRESS
+    return _settings.NODE_ADDRESS
 
 
 def list_named_actors(all_namespaces: bool = False) -> list[Any]:
