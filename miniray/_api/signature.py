@@ -10,6 +10,7 @@ from inspect import Parameter
 from typing import Any
 
 from miniray._client.call import Target
+from miniray._wire import lazy_annotations
 from miniray._wire.interface import Parameters
 
 ANYTHING: Parameters = (
@@ -20,7 +21,7 @@ ANYTHING: Parameters = (
 
 def parameters_of(function: Callable[..., Any], skip_first: bool = False) -> Parameters:
     try:
-        found = list(inspect.signature(function).parameters.values())
+        found = list(lazy_annotations.signature(function).parameters.values())
     except (TypeError, ValueError):
         return ANYTHING
     if skip_first and found and found[0].kind <= Parameter.POSITIONAL_OR_KEYWORD:

@@ -9,7 +9,7 @@ from miniray._client import codec
 from miniray._client.refs import ObjectRef, new_ref
 from miniray._client.streams import ObjectRefGenerator, Stream
 from miniray._client.values import Failure, Parcel
-from miniray._wire import calls, serialization
+from miniray._wire import calls, inspection, serialization
 from miniray._wire.payloads import Payload
 
 if TYPE_CHECKING:
@@ -143,7 +143,7 @@ def capture(
     try:
         pickled = serialization.dump([args, kwargs] if kwargs else args)
     except TypeError as error:
-        serialization.name_subject(error, "the arguments")
+        inspection.explain_arguments(error, (*args, *kwargs.values()))
         raise
     if isinstance(pickled, bytes):
         return pickled, None, dependencies

@@ -12,10 +12,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from miniray._client import codec
 from miniray._client.values import Parcel
-from miniray._wire import pickling, serialization
+from miniray._hooks import runtime_env
+from miniray._wire import inspection, pickling, serialization
+from miniray.exceptions._warnings import refuse_as_ray
 
 if TYPE_CHECKING:
     from miniray._client.client import Client
+
+_LARGE = 10**7
+_TOO_LARGE = 10**8
 
 
 class Code(NamedTuple):
@@ -27,11 +32,7 @@ class _ImportPath:
     """Unpickled ahead of the code, so that the worker can import what the caller can."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _extend_import_path, ([os.path.abspath(path) for path in sys.path],)
-
-
-def _extend_import_path(paths: list[str]) -> None:
-    sys.path += [path for path in paths if path not in sys.path]
+        return runtime_env.follow_import_path, ([os.path.abspath(path) for path in sys.path],)
 
 
 class _Rehearsal(pickling.Pickler):
@@ -44,16 +45,22 @@ class _Rehearsal(pickling.Pickler):
         return reducer(value) if reducer else super().reducer_override(value)
 
 
+def _rehearse(value: object) -> int:
+    """The size of the value's pickle."""
+    sizes: list[int] = []
+    nowhere = types.SimpleNamespace(write=lambda data: sizes.append(memoryview(data).nbytes))
+    try:
+        _Rehearsal(nowhere, protocol=5).dump(value)
+    except (TypeError, pickle.PicklingError) as error:
+        raise TypeError(f"{serialization.FAILURE}: {error}") from error
+    return sum(sizes)
+
+
 def _as_if_sent(definition: object) -> object:
     """Local mode shares the code and its globals, so that breakpoints and patches work.
 
-    Yet it refuses what could not be sent, and a closure's variables are fixed from here on.
+    Yet a closure's variables are fixed from here on.
     """
-    nowhere = types.SimpleNamespace(write=lambda _: None)
-    try:
-        _Rehearsal(nowhere, protocol=5, buffer_callback=lambda _: None).dump(definition)
-    except pickle.PicklingError as error:
-        raise TypeError(error) from error
     if not isinstance(definition, types.FunctionType) or not definition.__closure__:
         return definition
     cells = tuple(map(_copy_cell, definition.__closure__))
@@ -71,13 +78,31 @@ def _copy_cell(cell: types.CellType) -> types.CellType:
         return types.CellType()
 
 
+def _check_size(size: int, name: str) -> None:
+    if size <= _LARGE:
+        return
+    subject, amount = name[0].upper() + name[1:], f"{size >> 20} MiB"
+    advice = "It may have captured a large value: pass that as an argument, or `put` it."
+    limit = int(os.environ.get("FUNCTION_SIZE_ERROR_THRESHOLD", _TOO_LARGE))
+    if size >= limit:
+        amount += f" > FUNCTION_SIZE_ERROR_THRESHOLD={limit >> 20} MiB"
+        refuse_as_ray(ValueError(f"{subject} is too large ({amount}). {advice}"))
+    else:
+        print(f"Warning: {subject} is very large ({amount}). {advice}", file=sys.stderr)
+
+
 def export(client: Client, definition: object, name: str) -> Code:
     try:
-        if pickling.definitions.by_id is not None:
-            definition = _as_if_sent(definition)
-        pickled = serialization.dump((_ImportPath(), definition))
+        if pickling.definitions.by_id is None:
+            pickled = serialization.dump((_ImportPath(), definition))
+            size = len(pickled) if isinstance(pickled, bytes) else pickled.size
+        else:
+            size = _rehearse(definition)
+            pickled = serialization.dump((None, _as_if_sent(definition)))
     except TypeError as error:
-        raise serialization.failure(error.__cause__ or error, name) from (error.__cause__ or error)
+        inspection.explain(error, name, definition, _rehearse)
+        raise
+    _check_size(size, name)
     digest = hashlib.blake2b(digest_size=16)
     if isinstance(pickled, bytes):
         digest.update(pickled)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from miniray._client.values import Failure, Parcel, Value
 from miniray._store.arena import aligned_copy
-from miniray._wire import messages, serialization
+from miniray._wire import inspection, messages, serialization
 from miniray._wire.payloads import ALIGNMENT, INLINE_LIMIT
 from miniray._wire.serialization import Pickled
 from miniray.exceptions import ObjectStoreFullError, RayError, RaySystemError, RayTaskError
@@ -42,30 +42,34 @@ def wrap(client: Client, pickled: Pickled) -> Parcel:
 
 
 def encode(client: Client, value: object) -> bytes | Parcel:
-    pickled = serialization.dump(value)
+    try:
+        pickled = serialization.dump(value)
+    except TypeError as error:
+        inspection.explain(error, f"the value {inspection.show(value)}", value)
+        raise
     return pickled if isinstance(pickled, bytes) else wrap(client, pickled)
 
 
-def decode(client: Client, value: Value) -> Any:
-    """A fresh copy of the object, apart from its arrays. A failure is raised."""
+def decode(client: Client, value: Value, private: bool = False) -> Any:
+    """A fresh copy of the object, apart from its arrays unless `private`. A failure is raised."""
     if isinstance(value, Failure):
         raise value.error()
     try:
-        return pickle.loads(value) if isinstance(value, bytes) else _unwrap(client, value)
+        return pickle.loads(value) if isinstance(value, bytes) else _unwrap(client, value, private)
     except RayError:
         raise
     except Exception as error:
         raise RaySystemError(error, traceback.format_exc()) from error
 
 
-def _unwrap(client: Client, parcel: Parcel) -> Any:
+def _unwrap(client: Client, parcel: Parcel, private: bool) -> Any:
     body, sizes, ref_ids, block = parcel.payload
     refs = client.objects.adopt(ref_ids) if ref_ids else None
     if block:
         view = client.arena.view(body, sum(sizes) + ALIGNMENT * len(sizes), parcel.keeps)
     else:
         view = aligned_copy(body) if len(sizes) > 1 else memoryview(body)
-    result = serialization.load(view, sizes)
+    result = serialization.load(view, sizes, private)
     del refs  # the pickle looks them up by id, so they had to live until here
     if issubclass(type(result), RayError):  # Ray cannot tell a stored error from a failure
         raise result.as_instanceof_cause() if isinstance(result, RayTaskError) else result

@@ -5,13 +5,13 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
-import os
 import socket
 import sys
 
 from miniray._head.connection import Connection
 from miniray._head.effects import Environment
 from miniray._head.server import Server
+from miniray._hooks.runtime_env import expand
 from miniray._wire import messages
 
 THREAD_VARIABLE = "OMP_NUM_THREADS"
@@ -70,9 +70,7 @@ class Processes:
         if environment.gpus:
             names = self._server.settings.gpu_names
             variables["CUDA_VISIBLE_DEVICES"] = ",".join(names[i] for i in environment.gpus)
-        for name, value in json.loads(environment.runtime_env).get("env_vars", {}).items():
-            variables[name] = os.path.expandvars(value) if "${" in value else value
-        return variables
+        return variables | expand(json.loads(environment.runtime_env).get("env_vars", {}))
 
     def _template(self, modules: tuple[str, ...]) -> Connection:
         """A warm template is made for the second worker that would import these modules."""

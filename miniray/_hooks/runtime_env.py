@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
+import re
 import sys
 import types
 from collections.abc import Mapping
@@ -14,6 +16,20 @@ EMPTY = "{}"
 _SUPPORTED = ("env_vars", "working_dir", "py_modules")
 # They only tune how Ray uploads files and installs packages.
 _WITHOUT_EFFECT = ("config", "excludes", "includes")
+_MENTION = re.compile(r"\$(?:(\w+)|\{([^}]*)\})", re.ASCII)
+_DROPPED_IF_UNSET = re.compile(r"\$\{[A-Z0-9_]+\}")
+
+
+class _ImportPaths:
+    """Where the entries of this worker's `sys.path` came from."""
+
+    def __init__(self) -> None:
+        self.of_runtime_env: list[str] = []
+        self.of_callers: set[str] = set()
+        self.followed: list[str] = []
+
+
+_paths = _ImportPaths()
 
 
 def validate(runtime_env: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -85,13 +101,41 @@ def merge(parent: str, child: Mapping[str, Any]) -> str:
     return json.dumps(merged, sort_keys=True)
 
 
+def expand(variables: Mapping[str, str]) -> dict[str, str]:
+    """Fill in `$NAME` and `${NAME}`, from the variables before it or else from this process."""
+    expanded: dict[str, str] = {}
+
+    def look_up(mention: re.Match[str]) -> str:
+        name = mention[1] or mention[2]
+        return expanded.get(name, os.environ.get(name, mention[0]))
+
+    for name, value in variables.items():
+        expanded[name] = _DROPPED_IF_UNSET.sub("", _MENTION.sub(look_up, value))
+    return expanded
+
+
+def follow_import_path(paths: list[str]) -> None:
+    """Search a caller's folders in its order, after those that this worker put first itself."""
+    if paths != _paths.followed:
+        own = itertools.takewhile(lambda path: path not in _paths.of_callers, sys.path)
+        sys.path[:] = dict.fromkeys([*own, *_paths.of_runtime_env, *paths, *sys.path])
+        _paths.of_callers.update(paths)
+        _paths.followed = paths
+
+
 def apply(runtime_env: str) -> str | None:
     """Enter the directories, in a new worker. Returns what went wrong."""
     settings = json.loads(runtime_env)
-    for path in reversed(settings.get("py_modules", [])):
-        sys.path.insert(0, path if path.endswith((".whl", ".zip")) else os.path.dirname(path))
-    if directory := settings.get("working_dir"):
-        sys.path.insert(0, directory)
+    directory = settings.get("working_dir")
+    first = [directory] if directory else []
+    for path in settings.get("py_modules", []):
+        first.append(path if path.endswith((".whl", ".zip")) else os.path.dirname(path))
+    _paths.of_callers = set(sys.path)
+    sys.path[:0] = first
+    if "PYTHONPATH" in settings.get("env_vars", {}):
+        first += filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    _paths.of_runtime_env = first
+    if directory:
         try:
             os.chdir(directory)
         except OSError as error:

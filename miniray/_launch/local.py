@@ -151,7 +151,7 @@ class LocalDriver:
     def _enter_environment(self, settings: messages.Settings) -> None:
         """The job's `runtime_env` applies to this whole process until shutdown."""
         environment = json.loads(settings.runtime_env)
-        for name, value in environment.get("env_vars", {}).items():
+        for name, value in _runtime_env.expand(environment.get("env_vars", {})).items():
             self._undo.callback(_restore_variable, name, os.environ.get(name))
             os.environ[name] = value
         if "working_dir" in environment:

@@ -1,4 +1,4 @@
-"""cloudpickle, with the two changes that everything which is pickled here needs."""
+"""cloudpickle, with the changes that everything which is pickled here needs."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import Any
 import cloudpickle
 
 from miniray._hooks import suite_modules
+from miniray._wire import lazy_annotations, libraries
 
 
 class _Definitions:
@@ -25,6 +26,7 @@ class _Definitions:
 
 
 definitions = _Definitions()
+_DEFINITION = type, types.FunctionType
 
 
 def _definition(id_: int) -> object:
@@ -38,6 +40,9 @@ def is_mock(value: object) -> bool:
     return mock is not None and issubclass(type(value), mock.NonCallableMock)
 
 
+_reduce_definition = cloudpickle.Pickler.reducer_override
+
+
 class Pickler(cloudpickle.Pickler):
     """For bytes that any process may load."""
 
@@ -47,7 +52,14 @@ class Pickler(cloudpickle.Pickler):
             return marshal.loads, (marshal.dumps(value),)
         if "_pytest" in sys.modules:
             suite_modules.consider(value)
-        return super().reducer_override(value)
+        if not issubclass(type(value), _DEFINITION):
+            return libraries.reduce(value)
+        try:
+            return _reduce_definition(self, value)
+        except Exception:
+            if (stand_in := lazy_annotations.stand_in(value)) is None:
+                raise
+        return _reduce_definition(self, stand_in)
 
 
 class RuntimePickler(Pickler):
@@ -56,8 +68,8 @@ class RuntimePickler(Pickler):
     def reducer_override(self, value: Any) -> Any:
         known = definitions.by_id
         if known is None or value is _definition:
-            return super().reducer_override(value)
-        if isinstance(value, type | types.FunctionType) or is_mock(value):
+            return Pickler.reducer_override(self, value)
+        if isinstance(value, _DEFINITION) or is_mock(value):
             known[id(value)] = value
             return _definition, (id(value),)
         return super().reducer_override(value)
@@ -68,3 +80,20 @@ def dumps(value: object) -> bytes:
     file = io.BytesIO()
     RuntimePickler(file, protocol=5).dump(value)
     return file.getvalue()
+
+
+class _Absent(Exception):
+    """Stands for a class that this process cannot import, and so cannot have raised."""
+
+
+class _ErrorClassUnpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        try:
+            return super().find_class(module, name)
+        except (ImportError, AttributeError):
+            return _Absent
+
+
+def load_error_classes(pickled: bytes) -> Any:
+    """One that cannot be imported does not take the others with it."""
+    return _ErrorClassUnpickler(io.BytesIO(pickled)).load()

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import pickle
 import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from miniray._wire import tensors
 from miniray._wire.payloads import ALIGNMENT, INLINE_LIMIT
 from miniray._wire.pickling import RuntimePickler
 
@@ -15,6 +17,7 @@ Buffer = bytes | bytearray | memoryview
 # Clearing a pickler costs as much as the largest memo that it ever had.
 _REUSE_LIMIT = 4096
 _PADDING = bytes(ALIGNMENT)
+FAILURE = "Could not serialize the value"
 
 custom_reducers: dict[type, Callable[[Any], Any]] = {}
 
@@ -50,6 +53,14 @@ def _is_plain_array(value: Any) -> bool:
 
 
 _WATCHED = Tracked, BaseException
+_restore_tensor = tensors.restore
+
+# `clear_memo`, like assigning to `memo`, frees the entries while the table still lists them. A
+# finalizer can start a collection just then, or let another thread do so, and from Python 3.11 the
+# collector reads that table. So a pickler that may be reused is hidden from the collector.
+_takes_object = ctypes.PYFUNCTYPE(None, ctypes.py_object)
+_hide_from_collector = _takes_object(("PyObject_GC_UnTrack", ctypes.pythonapi))
+_show_to_collector = _takes_object(("PyObject_GC_Track", ctypes.pythonapi))
 
 
 class _Pickler(RuntimePickler):
@@ -59,39 +70,41 @@ class _Pickler(RuntimePickler):
         self.refs: list[Tracked] = []
         file = types.SimpleNamespace(write=self.parts.append)
         super().__init__(file, protocol=5, buffer_callback=self.buffers.append)
+        _hide_from_collector(self)
 
     def reducer_override(self, value: Any) -> Any:
         """The C pickler asks this only about values that are not of a built-in type."""
         kind = type(value)
         if kind in custom_reducers:
             return custom_reducers[kind](value)
-        if kind.__name__ == "ndarray" and kind.__module__ == "numpy" and _is_plain_array(value):
+        name = kind.__name__
+        if name == "ndarray" and kind.__module__ == "numpy" and _is_plain_array(value):
             return _restore_array, (pickle.PickleBuffer(value), value.dtype.char, value.shape)
-        if value is _restore_array:
+        if value is _restore_array or value is _restore_tensor:
             return NotImplemented
+        if name == "Tensor" and kind.__module__ == "torch":
+            return tensors.reduce(value)
         if issubclass(kind, _WATCHED):
             if issubclass(kind, Tracked):
                 self.refs.append(value)
                 return value._reduce_tracked()
             self.parts.append(b"")  # no longer plain bytes, so decoding will look at the value
-        return super().reducer_override(value)
+        return RuntimePickler.reducer_override(self, value)
 
 
 _idle: list[_Pickler] = []
 _dump = pickle.Pickler.dump
 
 
-def failure(error: BaseException, subject: str) -> TypeError:
-    return TypeError(
-        f"Could not serialize {subject}: {str(error).rstrip('.')}."
-        " `util.inspect_serializability` finds the part that is at fault."
-    )
-
-
 def name_subject(error: TypeError, subject: str) -> None:
     """Make an error from `dump` say what the value was."""
-    if error.__cause__:
-        error.args = failure(error.__cause__, subject).args
+    if is_failure(error):
+        error.args = (f"Could not serialize {subject}{error.args[0].removeprefix(FAILURE)}",)
+
+
+def is_failure(error: TypeError) -> bool:
+    """Whether `dump` raised it, and its subject has not been named."""
+    return error.__cause__ is not None and str(error).startswith(FAILURE)
 
 
 def dump(value: object) -> bytes | Pickled:
@@ -102,8 +115,11 @@ def dump(value: object) -> bytes | Pickled:
         pickler = _Pickler()
     try:
         _dump(pickler, value)
-    except (TypeError, pickle.PicklingError, RecursionError) as error:
-        raise failure(error, "the value") from error
+    except BaseException as error:
+        _show_to_collector(pickler)  # the traceback holds it, and may come to lie in a cycle
+        if isinstance(error, TypeError | pickle.PicklingError | RecursionError):
+            raise TypeError(f"{FAILURE}: {error}") from error
+        raise
     parts = pickler.parts
     first = parts[0]
     size = len(first)
@@ -135,12 +151,12 @@ def _lay_out(pickler: _Pickler) -> Pickled:
     return Pickled(chunks, end, tuple(sizes), pickler.refs)
 
 
-def load(body: memoryview, sizes: tuple[int, ...]) -> Any:
-    """Arrays in the result are views of `body`."""
+def load(body: memoryview, sizes: tuple[int, ...], private: bool = False) -> Any:
+    """Arrays in the result are views of `body`, or if `private` writable copies."""
     end = sizes[0]
-    buffers = []
+    buffers: list[Buffer] = []
     for size in sizes[1:]:
         start = end + -end % ALIGNMENT
         end = start + size
-        buffers.append(body[start:end])
+        buffers.append(bytearray(body[start:end]) if private else body[start:end])
     return pickle.loads(body[: sizes[0]], buffers=buffers)

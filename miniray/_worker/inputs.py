@@ -38,7 +38,7 @@ class DependencyFailed(Exception):
         return RayTaskError(function_name, f"{trace}{type(error).__name__}: {error}", cause)
 
 
-def load(client: Client, payloads: Sequence[Payload]) -> list[Any]:
+def load(client: Client, payloads: Sequence[Payload], private: bool = False) -> list[Any]:
     """Holds all that the payloads mention, in one exchange with the head, and decodes them."""
     wanted = [id_ for payload in payloads for id_ in ids_in(payload)]
     refs = dict(zip(wanted, client.adopt(wanted), strict=True)) if wanted else {}
@@ -47,7 +47,7 @@ def load(client: Client, payloads: Sequence[Payload]) -> list[Any]:
         block = refs.get(payload[3]) if isinstance(payload, tuple) else None
         if block is not None and block._value is not None:
             codec.decode(client, block._value)  # the caller died and the block was freed
-        values.append(codec.decode(client, received(payload, block)))
+        values.append(codec.decode(client, received(payload, block), private))
     return values
 
 
@@ -73,7 +73,7 @@ def load_arguments(
 def load_code(client: Client, payload: Payload, label: str) -> Any:
     """If this needs a slow import, later workers for the same code are forked with it done."""
     absent = [name for name in _SLOW_IMPORTS if name not in sys.modules]
-    [(_, definition)] = load(client, [payload])
+    [(_, definition)] = load(client, [payload], private=True)
     if any(name in sys.modules for name in absent):
         present = [name for name in _SLOW_IMPORTS if name in sys.modules]
         client.tell(messages.Imported(label, present))

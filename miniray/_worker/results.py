@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import inspect
 import os
-import pickle
+import sys
 import traceback
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -15,8 +15,9 @@ from miniray._client.client import Client
 from miniray._client.refs import ObjectRef, new_ref
 from miniray._client.streams import DynamicObjectRefGenerator
 from miniray._client.values import Failure, Value, payload_of
-from miniray._wire import calls, messages
+from miniray._wire import calls, messages, pickling
 from miniray._wire.framing import pack_plain
+from miniray._wire.inspection import show
 from miniray._wire.payloads import Payload, ids_in
 from miniray.exceptions import RayTaskError
 
@@ -111,6 +112,10 @@ def task_error(error: BaseException, name: str, instance: object = None) -> RayT
 
 
 def should_retry(error: BaseException, retry_on: bool | bytes) -> bool:
-    if isinstance(retry_on, bytes):
-        return isinstance(error, pickle.loads(retry_on))
-    return retry_on and isinstance(error, Exception)
+    if not isinstance(retry_on, bytes):
+        return retry_on and isinstance(error, Exception)
+    try:
+        return isinstance(error, pickling.load_error_classes(retry_on))
+    except BaseException as problem:  # loading runs the user's code
+        print(f"retry_exceptions cannot be checked here: {show(problem)}", file=sys.stderr)
+        return False
