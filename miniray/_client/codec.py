@@ -7,14 +7,17 @@ import traceback
 from typing import TYPE_CHECKING, Any
 
 from miniray._client.values import Failure, Parcel, Value
+from miniray._store import copying
 from miniray._store.arena import aligned_copy
-from miniray._wire import inspection, messages, serialization
+from miniray._wire import inspection, messages, serialization, tensors
 from miniray._wire.payloads import ALIGNMENT, INLINE_LIMIT
 from miniray._wire.serialization import Pickled
 from miniray.exceptions import ObjectStoreFullError, RayError, RaySystemError, RayTaskError
 
 if TYPE_CHECKING:
     from miniray._client.client import Client
+
+tensors.copy_in_parallel = copying.copy
 
 
 def wrap(client: Client, pickled: Pickled) -> Parcel:

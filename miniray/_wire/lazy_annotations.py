@@ -44,4 +44,5 @@ def reduce_forward_reference(reference: Any) -> Any:
     """Its text alone: it also holds all the globals of the place where it was written."""
     text = getattr(reference, "__resolved_str__", reference.__forward_arg__)
     module, is_class = reference.__forward_module__, reference.__forward_is_class__
-    return functools.partial(type(reference), module=module, is_class=is_class), (text,)
+    kind: type = type(reference)
+    return functools.partial(kind, module=module, is_class=is_class), (text,)

@@ -36,7 +36,8 @@ def _reduce_pydantic_field(field: Any) -> Any:
     """A field of pydantic 1 holds compiled validators, which its constructor makes again."""
     names = "name class_validators model_config default default_factory required alias field_info"
     settings = {name: getattr(field, name) for name in names.split()}
-    return functools.partial(type(field), type_=field.outer_type_, **settings), ()
+    kind: type = type(field)
+    return functools.partial(kind, type_=field.outer_type_, **settings), ()
 
 
 _REDUCERS = (

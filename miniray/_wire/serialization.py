@@ -57,10 +57,9 @@ _restore_tensor = tensors.restore
 
 # `clear_memo`, like assigning to `memo`, frees the entries while the table still lists them. A
 # finalizer can start a collection just then, or let another thread do so, and from Python 3.11 the
-# collector reads that table. So a pickler that may be reused is hidden from the collector.
+# collector reads that table. So these picklers are hidden from the collector.
 _takes_object = ctypes.PYFUNCTYPE(None, ctypes.py_object)
 _hide_from_collector = _takes_object(("PyObject_GC_UnTrack", ctypes.pythonapi))
-_show_to_collector = _takes_object(("PyObject_GC_Track", ctypes.pythonapi))
 
 
 class _Pickler(RuntimePickler):
@@ -116,7 +115,10 @@ def dump(value: object) -> bytes | Pickled:
     try:
         _dump(pickler, value)
     except BaseException as error:
-        _show_to_collector(pickler)  # the traceback holds it, and may come to lie in a cycle
+        # The traceback holds the pickler, and a cycle through it would never be collected.
+        pickler.clear_memo()
+        pickler.buffers.clear()
+        pickler.refs.clear()
         if isinstance(error, TypeError | pickle.PicklingError | RecursionError):
             raise TypeError(f"{FAILURE}: {error}") from error
         raise

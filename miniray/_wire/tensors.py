@@ -6,10 +6,14 @@ import ctypes
 import mmap
 import pickle
 import sys
+from collections.abc import Callable
 from typing import Any
 
 _LEAST_OUT_OF_BAND = 2048
-_LEAST_FOR_HUGE_PAGES = 4 << 20
+_LARGE = 4 << 20
+
+# A higher layer, which may start threads, offers its way of copying.
+copy_in_parallel: Callable[[Any, Any, int, object], None] | None = None
 
 
 class _Memory(ctypes.c_ubyte * (1 << 46)):  # type: ignore[misc]
@@ -78,9 +82,11 @@ def restore(
 
     size = len(data)
     storage = torch.UntypedStorage(size, device="cpu")
-    if size >= _LEAST_FOR_HUGE_PAGES:
+    if size >= _LARGE:
         _ask_for_huge_pages(storage.data_ptr(), size)
-    if size:
+    if size >= _LARGE and copy_in_parallel:
+        copy_in_parallel(data, _bytes_of(storage, 0, size), 0, data)
+    elif size:
         _bytes_of(storage, 0, size)[:] = data
     tensor = torch.empty(0, dtype=getattr(torch, dtype), device="cpu")
     tensor.set_(storage, 0, shape, strides)
