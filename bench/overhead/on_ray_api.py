@@ -122,6 +122,14 @@ def arg_1mb(ray: Any) -> Workload:
     return Workload(lambda: ray.get(server.length.remote(array)))
 
 
+def arg_tensor(ray: Any) -> Workload:
+    import torch
+
+    server, tensor = _server_class(ray).remote(), torch.ones(10**7)
+    ray.get(server.length.remote(tensor))  # the worker imports torch
+    return Workload(lambda: ray.get(server.length.remote(tensor)))
+
+
 def put_80mb(ray: Any) -> Workload:
     array = array_of(80 * 10**6)
     # Ray frees lazily, so it wanders over its whole store, and a page's first use is many times
@@ -160,6 +168,7 @@ WORKLOADS: tuple[Callable[[Any], Workload], ...] = (
     get_small,
     echo_arrays,
     arg_1mb,
+    arg_tensor,
     put_80mb,
     actor_churn,
     *pool_rows(_pool),

@@ -19,6 +19,7 @@ RATES = (
     Row("get_small", "get of a small value that was put", "gets/s"),
     Row("echo_arrays", "Echo of a dict of three small arrays", "calls/s", target=10),
     Row("arg_1mb", "A 1 MB array as argument", "calls/s", target=5),
+    Row("arg_tensor", "A 40 MB torch tensor as argument", "calls/s"),
     Row("put_80mb", "put of an 80 MB array", "GB/s", target=1),
     Row("actor_churn", "Start an actor, call it, kill it", "actors/s", target=30),
     Row("pool_apply", "multiprocessing.Pool.apply", "calls/s", target=1, peer="mp_pool"),
