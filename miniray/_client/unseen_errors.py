@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import pickle
-import sys
 import weakref
 from typing import TYPE_CHECKING, Any
 
+from miniray._client import output
 from miniray._client.values import Failure
 from miniray._wire.payloads import Payload
 from miniray.exceptions import RayTaskError, TaskCancelledError
@@ -45,5 +44,4 @@ def print_unseen(payload: Any) -> None:
     error = pickle.loads(payload[0])
     if isinstance(error, RayTaskError) and not isinstance(error.cause, TaskCancelledError):
         notice = "Unhandled error (suppress with 'RAY_IGNORE_UNHANDLED_ERRORS=1')"
-        with contextlib.suppress(OSError, ValueError):  # stderr has been closed
-            print(f"{notice}: {error}", file=sys.stderr, flush=True)
+        output.report(f"{notice}: {error}\n")

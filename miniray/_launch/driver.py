@@ -37,11 +37,10 @@ class Driver:
             answers, far_answers = socket.socketpair()
             undo.enter_context(link), undo.enter_context(answers)
             far = [theirs.enter_context(end).fileno() for end in (far_link, far_answers)]
-            self._relays: list[OutputRelay] = []
-            for relay in map(OutputRelay, ("stdout", "stderr")):
-                self._relays.append(relay)
-                undo.callback(relay.close)
-                theirs.callback(os.close, relay.writing_fd)
+            relay = self._relay = OutputRelay()
+            undo.callback(relay.close)
+            stdout, stderr = relay.writing_fds
+            theirs.callback(os.close, stdout), theirs.callback(os.close, stderr)
             # Its own session keeps the terminal's Ctrl-C from everything but the driver.
             self._process = subprocess.Popen(
                 interpreter.command("miniray._launch.bootstrap", *far),
@@ -49,8 +48,8 @@ class Driver:
                 if journal
                 else None,
                 stdin=subprocess.DEVNULL,
-                stdout=self._relays[0].writing_fd,
-                stderr=self._relays[1].writing_fd,
+                stdout=stdout,
+                stderr=stderr,
                 pass_fds=[*far, *settings.arena_fds],
                 start_new_session=True,
             )
@@ -70,24 +69,13 @@ class Driver:
     def _start_client(self) -> None:
         client = self.client
         flag = client.behind = client.arena.header[OUTPUT_FLAG:]
-
-        def relay_output() -> None:
-            flag[0] = 0
-            for relay in self._relays:
-                relay.relay()
-
-        client.relay_output = relay_output
-        for relay in self._relays:
-            client.steward.watch(relay.fd, functools.partial(self._relay_in_background, relay))
+        self._relay.start()
+        client.relay_output = functools.partial(self._relay.catch_up, flag)
         client.steward.start()
         try:
             client.ask(messages.AvailableResources())
         except RaySystemError:
             raise RaySystemError("miniray could not start; the cause is on stderr.") from None
-
-    def _relay_in_background(self, relay: OutputRelay) -> None:
-        if not relay.relay():
-            self.client.steward.forget(relay.fd)
 
     def close(self) -> None:
         """Returns when every process of the runtime has ended."""
@@ -98,8 +86,7 @@ class Driver:
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
-        for relay in self._relays:
-            relay.close()
+        self._relay.close()
         if self._journal:
             self._journal.close()
 
