@@ -76,6 +76,7 @@ def kill(actor: ActorHandle, *, no_restart: bool = True) -> None:
             "ray.kill() only supported for actors. For tasks, try ray.cancel()."
             f" Got: {type(actor)}."
         )
+    actor._ray_actor._client.check_not_forked()
     client = _session.scope().client
     if actor._ray_actor._client is client:
         client.ask(messages.KillActor(actor._ray_actor._id, no_restart))

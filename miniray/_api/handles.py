@@ -57,6 +57,7 @@ class ActorMethod:
         interface = load_interface(self._pickled_interface)
         scope = current_scope()
         if scope is None or scope.client is not client:
+            client.check_not_forked()
             raise ActorHandleNotFoundError(
                 "This handle's actor belonged to a run of miniray that has been shut down."
             )

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import atexit
 import os
-import threading
 from collections.abc import Mapping
 from typing import Any, Protocol
 
 from miniray._api.context import BaseContext, remove_session_dir
 from miniray._client.client import Client
 from miniray._client.scope import Scope, current_scope, process, thread_scope
+from miniray._io.lock import Lock
+from miniray._launch import process_state
 from miniray._launch import settings as _settings
 from miniray._launch.driver import Driver
 from miniray._wire import ids
@@ -22,7 +23,7 @@ class _Runtime(Protocol):
     def close(self) -> None: ...
 
 
-_lock = threading.RLock()
+_lock = Lock()
 _driver: _Runtime | None = None
 
 
@@ -64,6 +65,7 @@ def init(
         start: Any = Driver
         if local_mode or os.environ.get("MINIRAY_LOCAL") == "1":
             from miniray._launch.local import LocalDriver as start
+        process_state.fill_closed_streams()
         settings = _settings.make(
             _settings.resource_totals(num_cpus, num_gpus, resources, object_store_memory, _memory),
             labels,
@@ -73,10 +75,11 @@ def init(
             log_to_driver,
             object_spilling_directory,
             _temp_dir,
+            unused.get("_system_config"),
         )
         _driver = driver = start(settings)
         process.scope = Scope(driver.client, ids.DRIVER, settings.runtime_env)
-        atexit.register(shutdown)
+        process_state.catch_sigterm()
         return BaseContext(driver.client, shutdown, _temp_dir)
 
 
@@ -85,16 +88,23 @@ def shutdown(_exiting_interpreter: bool = False, *, wait_for_processes: bool = F
 
     In a task or an actor it does nothing.
     """
-    global _driver
     if thread_scope.get():
         return
+    if driver := _driver:
+        driver.client.without_lock(_close)  # a signal handler may have interrupted the client
+    else:
+        _close()
+
+
+def _close() -> None:
+    global _driver
     with _lock:
         driver, _driver = _driver, None
         if driver is not None:
             process.scope = None
-            atexit.unregister(shutdown)
             driver.close()
             remove_session_dir(driver.client)
+            process_state.release_sigterm()
 
 
 def is_initialized() -> bool:
@@ -114,7 +124,9 @@ def _forget_in_child() -> None:
     global _driver, _lock
     if process.scope is not None:
         process.scope.client.abandon()
-    process.scope, _driver, _lock = None, None, threading.RLock()
+    process.scope, _driver, _lock = None, None, Lock()
+    process_state.release_sigterm()
 
 
 os.register_at_fork(after_in_child=_forget_in_child)
+atexit.register(shutdown)  # now, so that the program's own exit handlers run before it

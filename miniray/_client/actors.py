@@ -12,10 +12,16 @@ from miniray._client.peer import Peer
 from miniray._client.values import Failure
 from miniray._wire import messages
 from miniray.exceptions import PendingCallsLimitExceeded, RaySystemError, TaskCancelledError
+from miniray.exceptions._warnings import follows_ray, is_strict
 
 if TYPE_CHECKING:
     from miniray._client.call import Call
     from miniray._client.client import Client
+
+_DURING_A_RESTART = (
+    "On Ray, a call with no `max_task_retries` fails with ActorUnavailableError while its actor"
+    " is restarting."
+)
 
 
 class Channel:
@@ -29,19 +35,32 @@ class Channel:
         self.peer: Peer | None = None
         self._opened = False
         self._death: Failure | None = None
+        self._restart: Failure | None = None  # while the actor is restarting
 
     def submit(self, call: Call) -> None:
         if self._most_pending > 0:
             self._check_pending()
-        if self.peer is not None and not self.queue and not call.missing:
+        if self.peer is not None and not self.queue:
             self.peer.send(call)
-        elif self._death is not None:
-            call.fail(self._death)
-        else:
-            if not self._opened:
-                self._client.steward.post(self._open)
-            if self._ordered or not call.missing:
-                self.queue.append(call)
+        elif self._admits(call):
+            self.queue.append(call)
+
+    def reserve(self, call: Call) -> None:
+        if self._most_pending > 0:
+            self._check_pending()
+        if self._admits(call) and self._ordered:
+            self.queue.append(call)
+
+    def _admits(self, call: Call) -> bool:
+        """If not, the call has failed."""
+        failure = self._death
+        if self._restart and not call.target.max_retries and follows_ray(_DURING_A_RESTART):
+            failure = self._restart
+        if failure is not None:
+            call.fail(failure)
+        elif not self._opened:
+            self._client.steward.post(self._open)
+        return failure is None
 
     def _check_pending(self) -> None:
         self._client.board.pump_now()
@@ -59,34 +78,35 @@ class Channel:
             self._client.tell(messages.OpenChannel(self.actor, self.id))
 
     def arguments_ready(self, call: Call) -> None:
-        if self._death is not None:
-            call.fail(self._death)
-        elif not self._ordered:
+        if not self._ordered:
             self.queue.append(call)
-        self._send_queued()
+        self.send_queued()
 
     def retry(self, call: Call) -> None:
         self.queue.appendleft(call)
-        self._send_queued()
+        self.send_queued()
 
     def blocker_of(self, call: Call) -> int:
         return self.actor
 
     def withdraw(self, call: Call) -> bool:
-        self._client.steward.post(self._send_queued)
+        self._client.steward.post(self.send_queued)
         return call.peer is None
 
-    def _send_queued(self) -> None:
+    def send_queued(self) -> None:
         queue = self.queue
+        if self._death is not None:
+            self._fail_queued(self._death)
         while queue and (queue[0].done or (self.peer and not queue[0].missing)):
             call = queue.popleft()
             if self.peer and not call.done:
                 self.peer.send(call)
 
     def up(self, worker: int, fds: list[int]) -> None:
+        self._restart = None
         if fds:
             self.peer = Peer(self._client, worker, fds[0])
-            self._send_queued()
+            self.send_queued()
         else:
             self.close()
             self._fail_queued(Failure.of(RaySystemError(OUT_OF_DESCRIPTORS)))
@@ -100,9 +120,14 @@ class Channel:
                 self.queue.appendleft(call)
             else:
                 call.fail(failure)
+        self._restart = None if final else failure
         if final:
             self._death = failure
             self._fail_queued(failure)
+        elif is_strict():
+            for call in list(self.queue):
+                if not call.target.max_retries:
+                    call.fail(failure)
 
     def _fail_queued(self, failure: Failure) -> None:
         while self.queue:
@@ -130,7 +155,7 @@ class Actors:
             if caller not in by_caller:
                 channel = Channel(self._client, actor, ordered, most_pending)
                 self.channels[channel.id] = channel
-                by_caller[caller] = channel
+                by_caller.setdefault(caller, channel)
             return by_caller[caller]
 
     def note_released(self, ids: Sequence[int]) -> None:
@@ -143,6 +168,10 @@ class Actors:
                 for channel in self._by_actor.pop(actor, {}).values():
                     del self.channels[channel.id]
                     channel.close()
+
+    def recover(self) -> None:
+        for channel in list(self.channels.values()):
+            channel.send_queued()
 
     def on_up(self, message: messages.ActorUp, fds: list[int]) -> None:
         if channel := self.channels.get(message.channel):

@@ -25,6 +25,9 @@ class Route(Protocol):
 
     def submit(self, call: Call) -> None: ...
 
+    def reserve(self, call: Call) -> None:
+        """Keep the place of a call whose arguments are not ready. It sends nothing."""
+
     def arguments_ready(self, call: Call) -> None: ...
 
     def retry(self, call: Call) -> None: ...
@@ -96,8 +99,9 @@ class Call:
     stream: Stream | None = None
     parent = 0
     peer: Peer | None = None
-    ticket = 0
     retries = 0
+    memory_retries = 0
+    first_failed = 0.0
     last_error: Payload | None = None
     cancelled = False
 

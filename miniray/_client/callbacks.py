@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import queue
+import signal
 import threading
 import traceback
 from collections.abc import Callable
@@ -44,8 +45,9 @@ class Callbacks:
     def future(self, ref: ObjectRef[Any]) -> concurrent.futures.Future[Any]:
         import concurrent.futures
 
-        future: concurrent.futures.Future[Any] = concurrent.futures.Future()
-        future.object_ref = ref  # type: ignore[attr-defined]
+        from miniray._client.futures import RefFuture
+
+        future = RefFuture(ref)
 
         def settle() -> None:
             with contextlib.suppress(concurrent.futures.InvalidStateError):  # it was cancelled
@@ -89,6 +91,7 @@ class Callbacks:
         self._jobs.put(job)
 
     def _serve(self) -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())  # the steward's would reach subprocesses
         while job := self._jobs.get():
             try:
                 job()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import gc
 import itertools
 import os
 import traceback
@@ -18,6 +19,7 @@ from miniray._client.head_link import HEAD_DIED, HeadLink
 from miniray._client.objects import Found, Objects
 from miniray._client.peer import Peer
 from miniray._client.refs import ObjectRef, new_ref
+from miniray._client.retries import Retries
 from miniray._client.scope import current_scope
 from miniray._client.steward import Job, Steward
 from miniray._client.switchboard import Switchboard
@@ -32,7 +34,10 @@ from miniray._wire.framing import Frame
 from miniray.exceptions import RaySystemError, TaskCancelledError
 
 SHUT_DOWN = "This ref or handle belongs to a run of miniray that has been shut down."
-_FORKED = "A forked process cannot use its parent's refs and handles."
+_FORKED = (
+    "A forked process cannot use its parent's refs and handles. Use them in the parent, or start"
+    " this work as a task."
+)
 _MOST_ROUTINE_KEYS = 4096
 
 WorkerHandler = Callable[[Any, list[int]], None]
@@ -49,14 +54,16 @@ class Client:
         self.arena = arena
         self.next_id = ids.id_source(id_)
         self.closed = False
-        self.board = Switchboard(head.lock, lambda: self.steward.post(self.board.recover))
+        self.board = Switchboard(head.lock, lambda: self.steward.post(self._recover))
         self.steward = Steward(self.board, self._steward_crashed)
         self.objects = Objects(self)
         self.tasks = Tasks(self)
         self.actors = Actors(self)
         self.callbacks = Callbacks(self)
-        self.deferred: set[Call] = set()
+        self.deferred: set[Call] = set()  # those that wait for arguments, or to be retried
+        self._forked = False  # this process is a forked child of the client's own
         self.cancels = Cancels(self)
+        self.retries = Retries(self)
         self.unseen_errors = UnseenErrors(self)
         self.wait_cache = WaitCache(self.steward)
         self.hosts_workers = False
@@ -72,6 +79,7 @@ class Client:
             messages.LeaseRefused: self.tasks.on_refused,
             messages.LeaseRecalled: self.tasks.on_recalled,
             messages.WorkerGone: self.tasks.on_gone,
+            messages.CollectGarbage: lambda _: self.callbacks.run(self.collect_garbage),
             messages.ActorDown: self.actors.on_down,
             messages.CancelObject: self.cancels.on_request_of_borrower,
         }
@@ -121,6 +129,11 @@ class Client:
         """Make the refs inside `value` known to the head, before it is sent."""
         self.objects.share(value)
 
+    def collect_garbage(self) -> None:
+        """Refs and handles in cycles hold their objects and actors until the collector runs."""
+        gc.collect()
+        self.objects.release_dropped()
+
     # Actors.
 
     def find_actor(self, name: str, namespace: str) -> Found | None:
@@ -131,6 +144,8 @@ class Client:
     ) -> Found:
         """The new actor, or the one that already has its name."""
         self.objects.publish(inputs)
+        if creation.shape.demand:
+            self._settle_leases(precede=creation.actor)
         hold = self.objects.hold(creation.actor)
         if namesake := self.objects.find_actor(creation):
             return namesake
@@ -164,16 +179,19 @@ class Client:
         with self.lock:
             self.check_open()
             missing = list(filter(lambda ref: ref._value is None, inputs))
+            if not missing:
+                call.target.route.submit(call)
+                return
             call.missing = len(missing)
             arrived = functools.partial(self._argument_arrived, call)
             for ref in missing:
                 self.watch(ref, arrived)
             try:
-                call.target.route.submit(call)
+                call.target.route.reserve(call)
             except Exception:
                 call.fail(Failure.of(TaskCancelledError()))
                 raise
-            if missing:
+            if call.missing:
                 self.deferred.add(call)
 
     def _argument_arrived(self, call: Call) -> None:
@@ -186,9 +204,9 @@ class Client:
     def unfinished_calls(self) -> list[Call]:
         """The lock must be held."""
         found = [*self.deferred]
-        for queue in self.tasks.queues:
+        for queue in list(self.tasks.busy.values()):
             found += queue.pending
-        for channel in self.actors.channels.values():
+        for channel in list(self.actors.channels.values()):
             found += channel.queue
         for peer in self._peers():
             found += peer.inflight.values()
@@ -199,6 +217,7 @@ class Client:
         yield from [each.peer for each in list(self.actors.channels.values()) if each.peer]
 
     def cancel(self, ref: ObjectRef[Any], force: bool, recursive: bool) -> None:
+        self.check_not_forked()
         if (call := ref._call) is not None:
             self.steward.post(functools.partial(self.cancels.cancel, call, force, recursive))
         elif ref._value is None:
@@ -211,15 +230,36 @@ class Client:
                 self.cancels.cancel(call, force=False, recursive=True)
 
     def wake_waiters(self) -> None:
-        self.board.wake()
+        self.board.rouse()
+
+    def without_lock(self, action: Callable[[], object]) -> None:
+        self.board.without_lock(action)
+
+    def _recover(self) -> None:
+        self.board.recover()
+        self.actors.recover()
+        self.tasks.recover()
 
     # The head.
 
     def ask_when_settled(self, question: Frame) -> Any:
-        """Ask once the head has back all that this process no longer uses."""
-        self.tasks.return_idle()
+        """Ask once the head knows what this process needs, and has back what it does not."""
+        self._settle_leases(question.group if isinstance(question, messages.CreateGroup) else 0)
         self.objects.release_dropped()
         return self.ask(question)
+
+    def _settle_leases(self, precede: int) -> None:
+        if not self.tasks.busy or self.steward.is_this_thread():
+            return
+        settled: list[None] = []
+
+        def settle() -> None:
+            self.tasks.settle(precede)
+            settled.append(None)
+            self.board.wake()
+
+        self.steward.post(settle)
+        self.board.wait_until(lambda: settled, None)
 
     def _hear_head(self) -> None:
         events = self.head.events
@@ -232,7 +272,7 @@ class Client:
                 self.fail_everything(HEAD_DIED)
 
     def dispatch(self, frames: list[Frame]) -> None:
-        take = self.head.events.take_descriptors
+        take = self._take_descriptors
         with self.lock:
             for frame in frames:
                 message, _ = messages.decode(frame)
@@ -247,14 +287,24 @@ class Client:
                     fds = take(1 + message.tickets) if new_caller else []
                     self.workers.get(message.worker, _close_descriptors)(message, fds)
 
+    def _take_descriptors(self, count: int) -> list[int]:
+        if self.settings.portable:
+            self.tell(messages.DescriptorsReceived())
+        return self.head.events.take_descriptors(count)
+
     # The end.
 
     def check_open(self) -> None:
         if self.board.fault is not None:
             raise self.board.fault()
 
+    def check_not_forked(self) -> None:
+        if self._forked:
+            self.check_open()
+
     def check_owns(self, ref: ObjectRef[Any]) -> None:
         if ref._client is not self:
+            ref._client.check_not_forked()
             raise RaySystemError(SHUT_DOWN)
 
     def fail_everything(self, reason: str) -> None:
@@ -308,9 +358,10 @@ class Client:
     def abandon(self) -> None:
         """In a forked child: let go of the sockets, whose end others must be able to see."""
         self._refuse(_FORKED)
-        self.lock._at_fork_reinit()  # type: ignore[attr-defined]
+        self._forked = True
+        self.lock._at_fork_reinit()
         self.board.peers.clear()
-        self.head.abandon()
+        self.head.abandon(_FORKED)
         for peer in self._peers():
             peer.abandon()
 

@@ -14,6 +14,7 @@ from miniray._client import codec
 from miniray._client.values import Parcel
 from miniray._hooks import runtime_env
 from miniray._wire import inspection, pickling, serialization
+from miniray._wire.payloads import ids_in
 from miniray.exceptions._warnings import refuse_as_ray
 
 if TYPE_CHECKING:
@@ -111,4 +112,6 @@ def export(client: Client, definition: object, name: str) -> Code:
         digest.update(chunk)
     parcel = codec.wrap(client, pickled)
     client.objects.share(parcel)
+    if ids_in(parcel.payload):  # a worker forgets such code when this very parcel is dropped
+        digest.update(b"%d" % client.next_id())
     return Code(digest.digest(), parcel)

@@ -34,6 +34,9 @@ def wrap(client: Client, pickled: Pickled) -> Parcel:
     block = objects.hold(client.next_id())
     place = client.ask(messages.Allocate(block.id, pickled.size))
     if isinstance(place, str):
+        client.collect_garbage()
+        place = client.ask(messages.Allocate(block.id, pickled.size))
+    if isinstance(place, str):
         raise ObjectStoreFullError(place)
     objects.granted(block.id)
     offset, warm = place

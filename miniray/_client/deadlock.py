@@ -33,10 +33,10 @@ def wait_unless_stuck(
             if client.board.wait_until(done, pause):
                 return
             client.board.pump_all()
-            if client.steward.is_held_up_by_this_thread() and _needs_steward(refs):
+            if client.steward.is_this_thread() and _needs_steward(refs):
                 raise DeadlockError(
-                    "This wait can never end: it is in a finalizer or a signal handler that has"
-                    " interrupted miniray itself. Do not block in those."
+                    "This wait can never end: it is in a finalizer that the garbage collector ran"
+                    " on miniray's own thread. Do not block in a finalizer."
                 )
             with client.lock:
                 needs = _needs(refs)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import itertools
 import socket
-import threading
 from typing import Any
 
-from miniray._io.poller import Poller
+from miniray._io.lock import Lock
+from miniray._io.poller import Poller, is_reentered
 from miniray._io.reader import DescriptorReader, Reader
 from miniray._io.writer import Writer
 from miniray._wire import messages
@@ -25,7 +24,6 @@ OUT_OF_DESCRIPTORS = (
 # A slower answer is awaited without the lock, and another asker may then be the one to read it.
 _PROMPT_SECONDS = 0.001
 _RECHECK_MILLISECONDS = 10
-_MOST_UNCLAIMED = 256
 
 
 class HeadLink:
@@ -39,55 +37,66 @@ class HeadLink:
         self._sockets = link, answers
         self._writer = Writer(link, lambda: None)
         self._reader = Reader(answers)
-        self._poller = Poller([answers.fileno()])
+        self._answers_fd = answers.fileno()
+        self._poller = Poller([self._answers_fd])
+        self._awaited: set[int] = set()
+        self._answers: dict[int, Any] = {}
         # Guards the whole client. A finalizer can make a call at any point, so it is re-entrant,
         # and the only one: no order between two locks could be kept.
-        self.lock = threading.RLock()
+        self.lock = Lock()
         self._numbers = itertools.count(1)
         self._open = True
+        self._why_closed = "miniray was shut down."
 
     def tell(self, message: Frame, question: int = 0) -> None:
         frame = messages.encode(message, question)
         with self.lock:
-            # A finalizer that told the head something midway would send this frame a second time.
-            collecting = gc.isenabled()
-            try:
-                gc.disable()
-                if self._open:
-                    self._writer.send(frame)
+            if self._open:
+                self._writer.send(frame)
+                if self._writer.outbox:
                     self._writer.drain()
-            finally:
-                if collecting:
-                    gc.enable()
 
     def ask(self, message: Frame) -> Any:
         number = next(self._numbers)
-        reader, inbox = self._reader, self._reader.inbox
-        with self.lock:
-            self.tell(message, number)
+        try:
+            self._awaited.add(number)
+            with self.lock:
+                self.tell(message, number)
+                self._read_if_prompt()
+                if number in self._answers:
+                    return self._answers.pop(number)
+            return self._await_answer(number)
+        finally:
+            self._awaited.discard(number)
+
+    def _read_if_prompt(self) -> None:
+        try:
             if self._open and self._poller.wait(_PROMPT_SECONDS):
-                reader.read()
+                self._reader.read()
+                self._file_answers()
+        except RuntimeError as error:
+            if not is_reentered(error):
+                raise
+
+    def _await_answer(self, number: int) -> Any:
         while True:
             with self.lock:
-                if answer := self._claim(number):
-                    return answer[1]
-                if not self._open or reader.ended:
-                    raise RaySystemError(HEAD_DIED if self._open else "miniray was shut down.")
-                count = len(inbox)
-                reader.read_all()
-                if len(inbox) != count or reader.ended:
-                    continue
-                arrival = Poller([self._sockets[1].fileno()])
+                self._reader.read_all()
+                self._file_answers()
+                if number in self._answers:
+                    return self._answers.pop(number)
+                if not self._open or self._reader.ended:
+                    raise RaySystemError(HEAD_DIED if self._open else self._why_closed)
+                arrival = Poller([self._answers_fd])
             arrival.poll(_RECHECK_MILLISECONDS)
 
-    def _claim(self, number: int) -> Frame | None:
-        inbox = self._reader.inbox
-        for answer in inbox[:]:
-            if answer[0] == number:
-                inbox.remove(answer)
-                del inbox[:-_MOST_UNCLAIMED]  # questions that were interrupted
-                return answer
-        return None
+    def _file_answers(self) -> None:
+        answers, inbox = self._answers, self._reader.inbox
+        answers.update(inbox)
+        inbox.clear()
+        if len(answers) > len(self._awaited):
+            for interrupted in answers.keys() - self._awaited:
+                answers.pop(interrupted, None)
 
     def hang_up(self) -> None:
         """Tell the head that this client has finished, and release any thread that is asking."""
@@ -98,11 +107,11 @@ class HeadLink:
 
     def close(self) -> None:
         with self.lock:
-            self.abandon()
+            self.abandon(self._why_closed)
 
-    def abandon(self) -> None:
+    def abandon(self, why: str) -> None:
         """Close without the locks or a word to the head, as a forked child must."""
-        self._open = False
+        self._open, self._why_closed = False, why
         for sock in self._sockets:
             sock.close()
         self._reader.close()

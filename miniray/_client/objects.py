@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from miniray._client.refs import ObjectRef, new_ref
 from miniray._client.values import Failure, Parcel, Value, payload_of, received
 from miniray._wire import ids, messages
+from miniray._wire.payloads import Payload
 from miniray.exceptions import ObjectLostError
 
 if TYPE_CHECKING:
@@ -56,7 +57,11 @@ class Objects:
                 # Ctrl-C can cut short a finalizer, but not this callback, which is all C.
                 # The later of two callbacks runs first.
                 record = functools.partial(self._dropped.__setitem__, id_)
-                self._holds[id_] = weakref.ref(hold, self._note_drop), weakref.ref(hold, record)
+                watches = weakref.ref(hold, self._note_drop), weakref.ref(hold, record)
+                if other := self._living_hold(id_):  # a signal handler's, made meanwhile
+                    del watches
+                    return other
+                self._holds[id_] = watches
             return hold
 
     def _living_hold(self, id_: int) -> Hold | None:
@@ -79,7 +84,7 @@ class Objects:
                 if ref is None:
                     ref = new_ref(self._client, id_, None, None)
                     ref._hold = self.hold(id_)
-                    self.refs[id_] = ref
+                    ref = self.refs.setdefault(id_, ref)
                 if ref._hold is not None and id_ not in self.registered:
                     new.append(id_)
                 refs.append(ref)
@@ -115,16 +120,21 @@ class Objects:
         new = self._unpublished(refs)
         if not new:
             return
-        for ref in new:
-            if ref._value is None:
-                self._client.watch(ref, functools.partial(self._fulfil, ref))
         with self._lock:
             for ref in new:
                 ref._hold = self.hold(ref._id)
                 self.refs[ref._id] = ref
             objects = [(r._id, None if r._value is None else payload_of(r._value)) for r in new]
             self._head.ask(messages.Publish(objects))
+            self._keep_promises(new, objects)
             self.registered.update([ref._id for ref in new])
+
+    def _keep_promises(
+        self, refs: list[ObjectRef[Any]], published: list[tuple[int, Payload | None]]
+    ) -> None:
+        for ref, (_, payload) in zip(refs, published, strict=True):
+            if payload is None:
+                self._client.watch(ref, functools.partial(self._fulfil, ref))
 
     def _unpublished(self, roots: Iterable[ObjectRef[Any]]) -> list[ObjectRef[Any]]:
         found: dict[ObjectRef[Any], None] = {}
@@ -207,6 +217,9 @@ class Objects:
             if released:
                 self._head.tell(messages.Release(released))
                 self._client.actors.note_released(released)
+                if regained := list(filter(self._living_hold, released)):  # by a signal handler
+                    self._head.ask(messages.TakeHold(regained))
+                    self.registered.update(regained)
             for id_ in holds:  # last, so that an interrupted release is made again
                 if self._living_hold(id_) is None:
                     self._holds.pop(id_, None)

@@ -1,15 +1,14 @@
 """A caller's connection to one worker.
 
 Ctrl-C may stop this code anywhere. Storing a reply twice is harmless, and a reply leaves the
-inbox only once it is stored. A call is recorded after it is sent: if that is cut short, its
-ref never reached the user, and its reply is ignored.
+inbox only once it is stored. A call is recorded, put in the outbox and given its ticket in one
+step that no signal handler can divide.
 """
 
 from __future__ import annotations
 
 import functools
 import socket
-import sys
 import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -17,65 +16,98 @@ from typing import TYPE_CHECKING, Any
 from miniray._client.values import Parcel, Value, payload_of
 from miniray._io.reader import Reader
 from miniray._io.writer import Writer
-from miniray._wire import calls, messages
+from miniray._wire import calls
 from miniray._wire.calls import CALL, RESULT
 from miniray._wire.framing import pack, pack_plain
-from miniray._wire.payloads import Payload
+from miniray._wire.payloads import Payload, ids_in
 
 if TYPE_CHECKING:
     from miniray._client.call import Call, Target
     from miniray._client.client import Client
+    from miniray._client.code import Code
 
 _MOST_ROUTINES = 256
 
 
 class Peer:
+    tickets: Any = None
+
     def __init__(self, client: Client, worker: int, fd: int) -> None:
         self.worker = worker
         self.fd = fd
         self.inflight: dict[int, Call] = {}
         self.on_replies: Callable[[int], None] | None = None
+        self.takes_calls = True
         self._client = client
         self._sock = socket.socket(fileno=fd)
         self._sock.setblocking(False)
         self._reader = Reader(self._sock)
         me = weakref.proxy(self)  # in a cycle, the reader's buffer would long outlive the socket
-        self.writer = Writer(self._sock, lambda: client.steward.post(me._flush_later))
-        self._routines: set[int] = set()
-        # Kept alive, because the worker may load it only for a later call with the same digest.
-        self._code: dict[bytes, Value] = {}
+        self.writer = Writer(self._sock, lambda: client.steward.post(me.flush))
+        self._routines: dict[int, bytes] = {}  # the digest of each one's code
+        self._code: dict[bytes, weakref.ref[Parcel] | None] = {}
         self._receiving = client.objects.receiving
         self._open = True
         client.board.add(self)
 
-    def frame(self, call: Call, ticket: int) -> bytes:
+    def frame(self, call: Call) -> bytes:
         target = call.target
         if target.key not in self._routines:
             self._define(target)
         inputs = call.dependencies
         if inputs:
             inputs = [(slot, payload_of(ref._value)) for slot, ref in inputs]  # type: ignore[arg-type,misc]
-        return pack_plain((CALL, call.id, target.key, ticket, call.arguments, inputs))
+        return pack_plain((CALL, call.id, target.key, call.arguments, inputs))
 
-    def send(self, call: Call, ticket: int = 0) -> None:
-        self.writer.send(self.frame(call, ticket))
-        call.peer = self
-        self.inflight[call.id] = call
-
-    def tidy_definitions(self) -> None:
-        """Bound what the worker remembers. No frame may have been made and not yet sent."""
-        if len(self._routines) > _MOST_ROUTINES:
-            self._routines.clear()
-            self._code.clear()
-            self.writer.send(pack((calls.FORGET,)))
+    def send(self, call: Call, ticket: bytes = b"") -> None:
+        outbox = self.writer.outbox
+        try:
+            ledger = [self.frame(call)]
+            entry = (ledger,)
+            if self.takes_calls:  # from here to the ticket there is no call and no jump
+                call.peer = self
+                self.inflight[call.id] = call
+                outbox += entry
+                if ticket:
+                    self.tickets.next_ticket = ticket
+                self.writer.start(ledger)
+            else:  # it ended while a signal handler waited
+                self._client.steward.post(functools.partial(call.target.route.retry, call))
+        except BaseException:
+            self._client.board.torn = True
+            self._client.board.on_interrupt()
+            if ticket:  # its ref never reached the user, so nobody else could free the worker
+                self._client.cancel(call.ref, force=False, recursive=True)
+            raise
 
     def _define(self, target: Target) -> None:
-        code = target.code
+        code, routine = target.code, target.routine
         if code is not None and code.digest not in self._code:
             self.writer.send(pack((calls.CODE, code.digest, payload_of(code.value))))
-            self._code[code.digest] = code.value
-        self.writer.send(pack((calls.ROUTINE, target.key, target.routine)))
-        self._routines.add(target.key)
+            self._code[code.digest] = self._watch(code)
+        self.writer.send(pack((calls.ROUTINE, target.key, routine)))
+        self._routines[target.key] = routine.code
+
+    def _watch(self, code: Code) -> weakref.ref[Parcel] | None:
+        """Code that is large, or holds refs, leaves the worker when its function is dropped."""
+        if not isinstance(code.value, Parcel) or not ids_in(code.value.payload):
+            return None
+        forget, post = functools.partial(self._forget_code, code.digest), self._client.steward.post
+        return weakref.ref(code.value, lambda _: post(forget))
+
+    def _forget_code(self, digest: bytes) -> None:
+        if self._open:
+            self._code.pop(digest, None)
+            for key in [key for key, code in self._routines.items() if code == digest]:
+                del self._routines[key]
+            self.writer.send(pack((calls.FORGET, digest)))
+
+    def _forget_definitions(self) -> None:
+        """Bound what the worker remembers, unless an interrupted `send` may rely on it."""
+        if len(self._routines) > _MOST_ROUTINES and not self._client.board.loans:
+            self._routines.clear()
+            self._code.clear()
+            self.writer.send(pack((calls.FORGET, None)))
 
     def collect(self) -> None:
         reader = self._reader
@@ -98,8 +130,7 @@ class Peer:
         for kind, id_, payload, extra in inbox:
             call = inflight.get(id_)
             if call is None:
-                self._discard(kind, id_, payload, extra)
-                continue
+                continue  # stored before an interrupt
             ref = call.ref
             if kind == RESULT and type(payload) is bytes and not ref._watchers and not call.stream:
                 ref._value = payload
@@ -113,20 +144,7 @@ class Peer:
             self._receiving.discard(self)
         inbox.clear()
         if len(self._routines) > _MOST_ROUTINES:
-            self.tidy_definitions()
-
-    def _discard(self, kind: int, call: int, payload: Any, extra: Any) -> None:
-        """Let go of what the head holds for us on account of a reply that nobody awaits."""
-        if kind == calls.RESULTS:
-            results = payload
-        elif kind == calls.YIELDED:
-            results = [payload]
-            self._client.tell(messages.Consumed(self.worker, call, sys.maxsize))
-        else:
-            results = [(payload, extra)]
-        for _, anchor in results:
-            if anchor:
-                self._client.objects.granted(anchor)
+            self._client.steward.post(self._forget_definitions)
 
     def _store_unusual(self, call: Call, kind: int, payload: Any, extra: Any) -> None:
         client = self._client
@@ -136,7 +154,7 @@ class Peer:
             return
         if kind == calls.RETRYABLE:
             if call.last_error is not payload:
-                client.steward.post(functools.partial(self._retry, call, payload))
+                client.steward.post(functools.partial(self._retry, call, payload, extra))
                 call.last_error = payload
             return
         if kind == calls.RESULTS:
@@ -161,17 +179,18 @@ class Peer:
         self._receiving.add(self)
         return Parcel(payload, self._client.objects.granted(anchor))
 
-    def _retry(self, call: Call, error: Payload) -> None:
+    def _retry(self, call: Call, error: Payload, summary: str) -> None:
         if call.peer is not self or self.inflight.pop(call.id, None) is None:
             return
         if call.take_retry():
-            call.target.route.retry(call)
+            self._client.retries.schedule(call, summary)
         else:
             call.fail(self._client.unseen_errors.track(error))
         if self.on_replies is not None:
             self.on_replies(0)
 
-    def _flush_later(self) -> None:
+    def flush(self) -> None:
+        """For the steward."""
         if self._open and self.fd in self._client.board.peers:
             self._client.steward.flush_when_writable(self.fd, self.writer)
 
@@ -193,7 +212,7 @@ class Peer:
             self.abandon()
 
     def abandon(self) -> None:
-        self._open = False
+        self._open = self.takes_calls = False
         self.inflight.clear()
         self._receiving.discard(self)
         self._code.clear()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -45,7 +44,6 @@ class Scope:
         self.patience = _PATIENCE_SECONDS
         self._lends_cpus = False
         self._blocked_threads = 0
-        self._lock = threading.RLock()
 
     @property
     def current_call(self) -> Running | None:
@@ -73,7 +71,7 @@ class Scope:
             self._count_blocked(-1)
 
     def _count_blocked(self, change: int) -> None:
-        with self._lock:
+        with self.client.lock:
             self._blocked_threads = max(0, self._blocked_threads + change)
             self.client.tell(messages.SetBlocked(self.worker, self._blocked_threads > 0))
 

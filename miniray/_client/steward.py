@@ -16,6 +16,7 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from miniray._io import signals
 from miniray._io.bell import Bell
 from miniray._io.poller import Events
 from miniray._io.writer import Writer
@@ -50,7 +51,7 @@ class Steward:
     def stop(self) -> None:
         self._stopping = True
         self._bell.ring()
-        if self._thread.is_alive() and self._thread is not threading.current_thread():
+        if self._thread.is_alive() and not self.is_this_thread():
             self._thread.join()
         self._bell.close()
         self._jobs.clear()
@@ -69,9 +70,8 @@ class Steward:
             self._standby_until = 0.0
             self._bell.ring()
 
-    def is_held_up_by_this_thread(self) -> bool:
-        owns_lock: bool = self._board.lock._is_owned()  # type: ignore[attr-defined]
-        return owns_lock or threading.current_thread() is self._thread
+    def is_this_thread(self) -> bool:
+        return threading.current_thread() is self._thread
 
     # These are for the steward's own thread, or before it starts.
 
@@ -93,6 +93,8 @@ class Steward:
         self._polls_built_for = -1
 
     def _run(self) -> None:
+        self._board.steward_thread = threading.get_ident()
+        signals.block_in_this_thread()
         try:
             while not self._stopping:
                 self._turn()

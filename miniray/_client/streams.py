@@ -35,20 +35,18 @@ class Stream:
         self.signal_change()
 
     def signal_change(self) -> None:
-        if self._change is not None:
-            self.client.resolve(self._change, b"")
-            self._change = None
+        if (change := self._change) is not None and change._value is None:
+            self.client.resolve(change, b"")
 
     def readiness(self) -> ObjectRef[Any]:
         """A ref that is resolved when `take` has an item or the stream has ended."""
         with self.client.lock:
+            change = self._change
+            if change is None or change._value is not None:  # first, so that no item is missed
+                change = self._change = new_ref(self.client, 0, None, self.completion._call)
             if self._taken in self._items:
                 return self._items[self._taken]
-            if self.completion._value is not None:
-                return self.completion
-            if self._change is None or self._change._value is not None:
-                self._change = new_ref(self.client, 0, None, self.completion._call)
-            return self._change
+            return change if self.completion._value is None else self.completion
 
     @property
     def exhausted(self) -> bool:

@@ -10,6 +10,7 @@ import functools
 import itertools
 import operator
 import time
+import weakref
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -17,7 +18,11 @@ from miniray._client.head_link import OUT_OF_DESCRIPTORS
 from miniray._client.leases import MOST_AHEAD, TaskPeer
 from miniray._client.values import Failure
 from miniray._wire import messages
+from miniray._wire.calls import TICKET_BYTES
+from miniray._wire.deaths import Cause, Death
 from miniray.exceptions import (
+    OutOfMemoryError,
+    RayError,
     RaySystemError,
     TaskCancelledError,
     TaskPlacementGroupRemoved,
@@ -46,26 +51,29 @@ class TaskQueue:
         self.requested = False
         self._nudged = False
         self._ticking = False
+        # Tasks with lower ids came before an actor or a group that wants their resources.
+        self.precede = 0
 
     def submit(self, call: Call) -> None:
-        if call.missing:
-            return
         if not self.pending:
             best, least = None, MOST_AHEAD
             for lease in self.leases:
                 load = len(lease.inflight)
-                if load < least and load < lease.window and not lease.sending:
+                if load < least and load < lease.window:
                     best, least = lease, load
                     if not load:
                         break
             if best is None or (least and not (self.requested and self._ticking)):
                 self._nudge()
             if best is not None:
-                best.send_task(call)
+                best.send(call, call.id.to_bytes(TICKET_BYTES, "little"))
                 return
         self.pending.append(call)
 
     arguments_ready = submit
+
+    def reserve(self, call: Call) -> None:
+        """Tasks have no order to keep."""
 
     def retry(self, call: Call) -> None:
         self.pending.appendleft(call)
@@ -95,11 +103,13 @@ class TaskQueue:
 
     def _nudge(self) -> None:
         if not self._nudged:
-            self._client.steward.post(self._balance)
+            self._client.tasks.busy[self.key] = self
+            self._client.steward.post(self.balance)
             self._nudged = True
 
-    def _balance(self) -> None:
+    def balance(self) -> None:
         self._nudged = False
+        self._client.tasks.busy[self.key] = self
         self._honour_recalls()
         self._deal()
         if not self.pending and any(not lease.inflight and lease.window for lease in self.leases):
@@ -109,10 +119,15 @@ class TaskQueue:
                 self._deal()
         if not self.requested and (waiting := next(self._waiting(), None)):
             self.requested = True
-            label = waiting.target.routine.function_name
-            request = messages.RequestLease(self.key, self.shape, self._requester, label)
+            label, retriable = waiting.target.routine.function_name, waiting.target.max_retries != 0
+            request = messages.RequestLease(self.key, self.shape, self._requester, label, retriable)
             self._client.tell(request)
         self._tick_later()
+        self._note_if_idle()
+
+    def _note_if_idle(self) -> None:
+        if not (self.leases or self.requested or self.pending or self._nudged):
+            self._client.tasks.busy.pop(self.key, None)
 
     def _waiting(self) -> Iterator[Call]:
         """The tasks that another worker could start now."""
@@ -146,12 +161,20 @@ class TaskQueue:
     def _honour_recalls(self) -> None:
         """A busy lease is kept for a short while, or two clients would only pass it to and fro."""
         for lease in [each for each in self.leases if each.recalled]:
+            if self._is_last_lease_of_earlier_tasks(lease):
+                continue
             if time.monotonic() - lease.since > _SHORTEST_LEASE_SECONDS:
                 lease.window = 0
                 if len(lease.inflight) > 1:
                     self._take_back(lease)
             if not lease.inflight and not (lease.window and next(self._waiting(), None)):
                 self._give_back(lease)
+
+    def _is_last_lease_of_earlier_tasks(self, lease: TaskPeer) -> bool:
+        if not self.precede or [each for each in self.leases if each.window] != [lease]:
+            return False
+        waiting = [*itertools.islice(self._waiting(), 1), *list(lease.inflight.values())[1:2]]
+        return any(call.id < self.precede for call in waiting)
 
     def _tick_later(self) -> None:
         if not self._ticking and (self.leases or self.requested):
@@ -173,7 +196,7 @@ class TaskQueue:
                 self._take_back(lease)
                 moving = True
             moving = moving or bool(replies) or not lease.inflight
-        self._balance()
+        self.balance()
         if self.requested and not next(self._waiting(), None):
             self._withdraw_request()
         self._ticking = False
@@ -183,25 +206,28 @@ class TaskQueue:
     def _withdraw_request(self) -> None:
         self.requested = False
         self._client.tell(messages.WithdrawRequest(self.key))
+        self._note_if_idle()
 
-    def return_idle(self) -> None:
+    def settle(self) -> None:
+        """Ask for the leases that are needed, and return those that are not."""
+        self.balance()
         if not next(self._waiting(), None):
             if self.requested:
                 self._withdraw_request()
             for lease in [each for each in self.leases if not each.inflight]:
                 self._give_back(lease)
+            self._note_if_idle()
 
     def _give_back(self, lease: TaskPeer) -> None:
         self.leases.remove(lease)
-        lease.on_replies = None
+        lease.end_lease()
         self._client.tell(messages.ReturnLease(lease.worker, True))
 
     def granted(self, lease: TaskPeer, grant: messages.Grant) -> None:
         self.requested = False
-        lease.begin_lease(grant)
-        lease.on_replies = functools.partial(self._on_replies, lease)
+        lease.begin_lease(self.key, grant, functools.partial(self._on_replies, lease))
         self.leases.append(lease)
-        self._balance()
+        self.balance()
 
     def refused(self, failure: Failure) -> None:
         """With a worker in hand the tasks can still run, and the request stays unrepeated."""
@@ -209,6 +235,7 @@ class TaskQueue:
             self.requested = False
             while self.pending:
                 self.pending.popleft().fail(failure)
+            self._note_if_idle()
         else:
             self._client.steward.later(1.0, self._ask_again)
 
@@ -218,26 +245,40 @@ class TaskQueue:
 
     def recalled(self, lease: TaskPeer) -> None:
         lease.recalled = True
-        self._balance()
+        self.balance()
 
-    def lost(self, lease: TaskPeer, message: messages.WorkerGone) -> None:
+    def lost(self, lease: TaskPeer, death: Death) -> None:
         self._take_back(lease)
         for call in lease.finish():
-            name = call.target.routine.name
-            if call.cancelled:
-                call.fail(Failure.of(TaskCancelledError(name)))
-            elif message.group_removed:
-                call.fail(Failure.of(TaskPlacementGroupRemoved()))
-            elif call.take_retry():
-                self.pending.appendleft(call)
+            if not call.cancelled and self._may_retry(call, death):
+                call.peer = None
+                self._client.retries.schedule(call, f"its worker died: {death.reason}")
             else:
-                text = (
-                    "The worker died unexpectedly while executing this task."
-                    f" It was running {name}: {message.reason}."
-                )
-                call.fail(Failure.of(WorkerCrashedError(text)))
+                call.fail(Failure.of(_error_for(call, death)))
         self.leases.remove(lease)
-        self._balance()
+        self.balance()
+
+    def _may_retry(self, call: Call, death: Death) -> bool:
+        """As on Ray, a lack of memory has a budget of its own."""
+        if death.cause == Cause.MEMORY_WAS_SHARED and call.target.max_retries:
+            call.memory_retries += 1
+            budget = self._client.settings.tuning["task_oom_retries"]
+            return budget < 0 or call.memory_retries <= budget
+        return death.cause in (Cause.CRASHED, Cause.ENDED_ON_PURPOSE) and call.take_retry()
+
+
+def _error_for(call: Call, death: Death) -> RayError:
+    name = call.target.routine.name
+    if call.cancelled:
+        return TaskCancelledError(name)
+    if death.cause == Cause.GROUP_REMOVED:
+        return TaskPlacementGroupRemoved()
+    if death.is_for_lack_of_memory:
+        return OutOfMemoryError(f"Task {name} was killed, because {death.reason}.")
+    return WorkerCrashedError(
+        "The worker died unexpectedly while executing this task."
+        f" It was running {name}: {death.reason}."
+    )
 
 
 class Tasks:
@@ -245,45 +286,53 @@ class Tasks:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self.queues: list[TaskQueue] = []
-        self._by_shape: dict[tuple[messages.Shape, int], TaskQueue] = {}
+        self._next_key = itertools.count(1).__next__
+        self._by_shape: weakref.WeakValueDictionary[tuple[messages.Shape, int], TaskQueue]
+        self._by_shape = weakref.WeakValueDictionary()
+        self.busy: dict[int, TaskQueue] = {}  # by key: those with tasks, leases or a request
         self.peers: dict[int, TaskPeer] = {}
 
     def queue_for(self, shape: messages.Shape, requester: int) -> TaskQueue:
         with self._client.lock:
-            if (shape, requester) not in self._by_shape:
-                self.queues.append(TaskQueue(self._client, len(self.queues), shape, requester))
-                self._by_shape[shape, requester] = self.queues[-1]
-            return self._by_shape[shape, requester]
+            queue = self._by_shape.get((shape, requester))
+            if queue is None:
+                queue = TaskQueue(self._client, self._next_key(), shape, requester)
+                self._by_shape[shape, requester] = queue
+            return queue
 
-    def return_idle(self) -> None:
-        with self._client.lock:
-            for queue in self.queues:
-                queue.return_idle()
+    def settle(self, precede: int) -> None:
+        for queue in list(self.busy.values()):
+            queue.precede = precede or queue.precede
+            queue.settle()
+
+    def recover(self) -> None:
+        for queue in list(self._by_shape.values()):
+            queue.balance()
 
     def on_granted(self, message: messages.LeaseGranted, fds: list[int]) -> None:
-        queue, worker = self.queues[message.queue], message.worker
+        queue, worker = self.busy.get(message.queue), message.worker
         if fds:
             self.peers[worker] = TaskPeer(self._client, worker, fds)
-        if worker in self.peers:
+        if queue and worker in self.peers:
             queue.granted(self.peers[worker], messages.as_grant(message.grant))
-        else:
-            self._client.tell(messages.ReturnLease(worker, False))
+            return
+        self._client.tell(messages.ReturnLease(worker, worker in self.peers))
+        if queue:
             queue.refused(Failure.of(RaySystemError(OUT_OF_DESCRIPTORS)))
 
     def on_refused(self, message: messages.LeaseRefused) -> None:
-        self.queues[message.queue].refused(Failure(message.error))
+        if queue := self.busy.get(message.queue):
+            queue.refused(Failure(message.error))
 
     def on_recalled(self, message: messages.LeaseRecalled) -> None:
+        if message.again:
+            self._client.tell(messages.RecallHeard(message.worker))
         peer = self.peers.get(message.worker)
-        if peer and (queue := self._lessee(peer)):
+        if peer and (queue := self.busy.get(peer.queue_key)):
             queue.recalled(peer)
 
     def on_gone(self, message: messages.WorkerGone) -> None:
         if peer := self.peers.pop(message.worker, None):
-            if queue := self._lessee(peer):
-                queue.lost(peer, message)
+            if queue := self.busy.get(peer.queue_key):
+                queue.lost(peer, Death(*message.death))
             peer.close()
-
-    def _lessee(self, peer: TaskPeer) -> TaskQueue | None:
-        return next((queue for queue in self.queues if peer in queue.leases), None)

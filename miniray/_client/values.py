@@ -13,7 +13,7 @@ from miniray.exceptions import RayError, RayTaskError
 class Parcel:
     """A value with buffers or refs inside, or one that lies in the arena."""
 
-    __slots__ = ("keeps", "payload", "unshared")
+    __slots__ = ("__weakref__", "keeps", "payload", "unshared")
 
     def __init__(
         self, payload: tuple[Any, ...], keeps: object, unshared: Sequence[Any] = ()

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 Refs = Sequence[ObjectRef[Any]]
 
+_GLANCE_SECONDS = 0.001  # a signal handler that polls must let the steward work in between
+
 
 def _block(
     client: Client, done: Callable[[], object], timeout: float | None, needed: Refs = ()
@@ -30,7 +32,7 @@ def _block(
             return True
     else:
         board.pump_now()
-        if done():
+        if done() or (board.is_interrupting() and board.wait_until(done, _GLANCE_SECONDS)):
             return True
         client.check_open()
     # Even for no time at all: a task that polls would otherwise starve what it polls for.

@@ -3,32 +3,38 @@
 from __future__ import annotations
 
 import collections
+import weakref
 from collections.abc import Callable, Sequence
 
 from miniray._head.directory import Directory
 from miniray._head.effects import Effects
 from miniray._head.scheduler import Request, Scheduler, Worker
 from miniray._wire import messages
+from miniray._wire.deaths import GROUP_REMOVED, Death, on_purpose
 from miniray._wire.ids import actor_binary
 from miniray._wire.messages import CreateActor, Shape
 from miniray._wire.payloads import Payload, failure_payload, ids_in
-from miniray.exceptions import ActorDiedError, ActorUnavailableError, ActorUnschedulableError
-
-_GROUP_REMOVED = "its placement group was removed"
+from miniray.exceptions import (
+    ActorDiedError,
+    ActorUnavailableError,
+    ActorUnschedulableError,
+    OutOfMemoryError,
+)
 
 
 class Actor(Request):
     is_for_actor = True
 
     def __init__(self, table: Actors, creation: CreateActor, depth: int) -> None:
-        super().__init__(Shape(*creation.shape), creation.label, depth)
+        super().__init__(table.scheduler, Shape(*creation.shape), creation.label, depth)
         self._table = table
         self.id = creation.actor
         self.creation = creation
         self.dependencies: list[tuple[int | str, Payload]] = []
         self.pinned: Sequence[int] = ()
         self.channels: set[tuple[int, int]] = set()
-        self.worker: Worker | None = None
+        self.has_begun = False  # this life counts towards `max_restarts`
+        self.unavailable: Payload | None = None  # while it restarts
         self.serving = False
         self.restarts = 0
         self.death: Payload | None = None
@@ -36,6 +42,13 @@ class Actor(Request):
     @property
     def may_restart(self) -> bool:
         return self.death is None and self.restarts != self.creation.max_restarts
+
+    @property
+    def retriable(self) -> bool:
+        return self.may_restart
+
+    def describe(self) -> str:
+        return f"actor {self.label}" + (f" {self.creation.name!r}" if self.creation.name else "")
 
     def on_ready(self, worker: Worker) -> None:
         self._table.construct(self, worker)
@@ -49,17 +62,20 @@ class Actors:
         self, effects: Effects, scheduler: Scheduler, directory: Directory, session: bytes
     ) -> None:
         self._effects = effects
-        self._scheduler = scheduler
+        self.scheduler = scheduler
         self._directory = directory
         self._session = session
         self.by_id: dict[int, Actor] = {}
         self.named: dict[tuple[str, str], Actor] = {}
+        self._called_by: dict[int, weakref.WeakSet[Actor]] = collections.defaultdict(
+            weakref.WeakSet
+        )
         self.children: dict[int, set[Actor]] = collections.defaultdict(set)
 
     def create(self, client: int, creation: CreateActor) -> tuple[int, bytes] | None:
         if creation.name and (creation.namespace, creation.name) in self.named:
             return self.find(client, messages.FindActor(creation.name, creation.namespace))
-        actor = Actor(self, creation, self._scheduler.depth_under(creation.creator))
+        actor = Actor(self, creation, self.scheduler.depth_under(creation.creator))
         self.by_id[actor.id] = actor
         self._directory.create(actor.id, client, lambda: self._out_of_scope(actor))
         inputs = [id_ for _, id_ in creation.dependencies]
@@ -87,10 +103,10 @@ class Actors:
             actor.dependencies.append((slot, payload))
         if actor.shape.impossible:
             self.end(actor, failure_payload(ActorUnschedulableError(actor.shape.impossible)))
-        elif self._scheduler.groups.is_removed(actor.shape.group):
-            self.end(actor, self._died(actor, _GROUP_REMOVED))
+        elif self.scheduler.groups.is_removed(actor.shape.group):
+            self.end(actor, self._died(actor, GROUP_REMOVED.reason))
         else:
-            self._scheduler.submit(actor)
+            self.scheduler.submit(actor)
 
     def find(self, client: int, message: messages.FindActor) -> tuple[int, bytes] | None:
         actor = self.named.get((message.namespace, message.name))
@@ -100,17 +116,17 @@ class Actors:
         return actor.id, actor.creation.interface
 
     def construct(self, actor: Actor, worker: Worker) -> None:
-        actor.worker = worker
+        actor.has_begun = True
         order = messages.Construct(
             worker.id, actor.creation, actor.dependencies, worker.grant, actor.restarts > 0
         )
         self._effects.send(worker.client, order)
 
     def constructed(self, _: int, message: messages.Constructed) -> None:
-        worker = self._scheduler.workers.get(message.worker)
+        worker = self.scheduler.workers.get(message.worker)
         if worker is None or worker.leaving or not isinstance(actor := worker.request, Actor):
             return
-        actor.serving = True
+        actor.serving, actor.unavailable = True, None
         for client, channel in sorted(actor.channels):
             self._introduce(client, channel, worker)
         if not actor.may_restart:
@@ -124,8 +140,13 @@ class Actors:
             self._effects.send(client, messages.ActorDown(message.channel, error, True))
             return
         actor.channels.add((client, message.channel))
+        self._called_by[client].add(actor)
         if actor.serving and actor.worker:
             self._introduce(client, message.channel, actor.worker)
+        elif actor.unavailable:
+            self._effects.send(
+                client, messages.ActorDown(message.channel, actor.unavailable, False)
+            )
 
     def close_channel(self, client: int, message: messages.CloseChannel) -> None:
         if actor := self.by_id.get(message.actor):
@@ -137,12 +158,12 @@ class Actors:
 
     def kill(self, message: messages.KillActor, then: Callable[[], None]) -> None:
         actor = self.by_id.get(message.actor)
-        worker = self._worker_of(actor) if actor else None
+        worker, death = actor.worker if actor else None, on_purpose("it was killed by `ray.kill`")
         if actor and (message.no_restart or not actor.may_restart):
-            self.end(actor, self._died(actor, "it was killed by `ray.kill`"))
+            self.end(actor, self._died(actor, death.reason))
         if actor and worker:
-            actor.worker, actor.serving = worker, False  # one still starting counts as a life
-            self._scheduler.kill(worker)
+            actor.has_begun, actor.serving = True, False  # one still starting counts as a life
+            self.scheduler.kill(worker, death)
             worker.after_exit.append(then)
         else:
             then()
@@ -160,8 +181,8 @@ class Actors:
             siblings.discard(actor)
             if not siblings:
                 del self.children[creation.creator]
-        self._scheduler.withdraw(actor)
-        if self._worker_of(actor) is None:
+        self.scheduler.withdraw(actor)
+        if actor.worker is None:
             self._announce_death(actor)
         if creation.detached:
             self._directory.unpin([actor.id])
@@ -170,55 +191,50 @@ class Actors:
         """The actor has chosen to exit, and its remaining calls need not wait for that."""
         self.end(actor, error)
         self._announce(actor, actor.death or error, final=True)
-        self._scheduler.kill_unless_gone_soon(worker)
+        self.scheduler.kill_unless_gone_soon(worker)
 
-    def worker_exited(self, actor: Actor, reason: str) -> None:
-        was_serving = actor.worker is not None
-        actor.worker, actor.serving = None, False
+    def worker_exited(self, actor: Actor, death: Death) -> None:
+        had_begun, actor.has_begun, actor.serving = actor.has_begun, False, False
         if actor.death is not None:
             self._announce_death(actor)
-        elif actor.may_restart and was_serving:
+        elif actor.may_restart and had_begun:
             actor.restarts += 1
             binary = actor_binary(actor.id, self._session)
-            error = ActorUnavailableError(f"It is restarting, because {reason}.", binary)
-            self._announce(actor, failure_payload(error), final=False)
-            self._scheduler.submit(actor)
+            error = ActorUnavailableError(f"It is restarting, because {death.reason}.", binary)
+            actor.unavailable = failure_payload(error)
+            self._announce(actor, actor.unavailable, final=False)
+            self.scheduler.submit(actor)
+        elif death.is_for_lack_of_memory:
+            text = f"The {actor.describe()} was killed, because {death.reason}."
+            self.end(actor, failure_payload(OutOfMemoryError(text)))
         else:
-            self.end(actor, self._died(actor, f"its worker process has died: {reason}"))
+            self.end(actor, self._died(actor, f"its worker process has died: {death.reason}"))
 
     def drop_client(self, client: int) -> None:
-        for actor in self.by_id.values():
+        for actor in self._called_by.pop(client, ()):
             actor.channels = {each for each in actor.channels if each[0] != client}
 
     def drop_creator(self, creator: int) -> None:
         for actor in sorted(self.children.get(creator, ()), key=lambda each: each.id):
-            self._destroy(actor, "its owner has died")
+            self.destroy(actor, on_purpose("its owner has died"))
 
-    def drop_group(self, group: int) -> None:
-        for actor in [each for each in self.by_id.values() if each.shape.group == group]:
-            self._destroy(actor, _GROUP_REMOVED)
-
-    def _destroy(self, actor: Actor, why: str) -> None:
-        self.end(actor, self._died(actor, why))
-        if worker := self._worker_of(actor):
-            self._scheduler.kill(worker)
+    def destroy(self, actor: Actor, death: Death) -> None:
+        self.end(actor, self._died(actor, death.reason))
+        if actor.worker:
+            self.scheduler.kill(actor.worker, death)
 
     def _out_of_scope(self, actor: Actor) -> None:
         del self.by_id[actor.id]
         if actor.death is not None:
             return
-        self.end(actor, self._died(actor, "all references to the actor were removed"))
-        worker = self._worker_of(actor)
+        death = on_purpose("all references to the actor were removed")
+        self.end(actor, self._died(actor, death.reason))
+        worker = actor.worker
         if worker and worker.ready:
             self._effects.send(worker.client, messages.Retire(worker.id))
-            self._scheduler.kill_unless_gone_soon(worker)
+            self.scheduler.kill_unless_gone_soon(worker)
         elif worker:
-            self._scheduler.kill(worker)
-
-    def _worker_of(self, actor: Actor) -> Worker | None:
-        """Also finds one that is still starting."""
-        workers = self._scheduler.workers.values()
-        return actor.worker or next((each for each in workers if each.request is actor), None)
+            self.scheduler.kill(worker, death)
 
     def _announce_death(self, actor: Actor) -> None:
         assert actor.death is not None

@@ -34,6 +34,9 @@ class Blocks:
             return self._no_room(size, str(error))
         return place
 
+    def is_on_disk(self, offset: int) -> bool:
+        return offset not in self._memory_range
+
     def free(self, offset: int, size: int) -> None:
         if offset in self._memory_range:
             self.memory.free(offset, size)

@@ -16,13 +16,14 @@ from miniray._wire import messages
 class Connection:
     """Driven by readiness rather than a transport, because transports cannot pass descriptors."""
 
-    def __init__(self, sock: socket.socket) -> None:
+    def __init__(self, sock: socket.socket, awaits_receipts: bool = False) -> None:
         sock.setblocking(False)
         self._sock = sock
         self._fd = sock.fileno()
         self._loop = asyncio.get_running_loop()
         me = weakref.proxy(self)  # in a cycle, the reader's buffer would long outlive the socket
         self.writer = Writer(sock, lambda: me._loop.add_writer(me._fd, me._flush))
+        self.writer.awaits_receipts = awaits_receipts
 
     def listen(self, on_message: Callable[[Any, int], None], on_end: Callable[[], None]) -> None:
         self._reader = Reader(self._sock)
@@ -49,7 +50,11 @@ class Connection:
 
     def _deliver(self) -> None:
         for frame in self._reader.take():
-            self._on_message(*messages.decode(frame))
+            message, question = messages.decode(frame)
+            if type(message) is messages.DescriptorsReceived:
+                self.writer.note_receipt()
+            else:
+                self._on_message(message, question)
 
     def _flush(self) -> None:
         if self.writer.flush():

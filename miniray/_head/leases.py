@@ -2,31 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from miniray._head.effects import Effects
-from miniray._head.resources import Pool
 from miniray._head.scheduler import Request, Scheduler, Worker
 from miniray._wire import messages
+from miniray._wire.deaths import GROUP_REMOVED, Cause, Death, on_purpose
 from miniray._wire.messages import Shape
 from miniray._wire.payloads import Payload, failure_payload
-from miniray._wire.quantities import Demand
-from miniray.exceptions import TaskPlacementGroupRemoved, TaskUnschedulableError, WorkerCrashedError
+from miniray.exceptions import (
+    RayError,
+    TaskPlacementGroupRemoved,
+    TaskUnschedulableError,
+    WorkerCrashedError,
+)
+
+_ANSWER_SECONDS = 1.0
 
 
 class Lease(Request):
     def __init__(
-        self, effects: Effects, client: int, queue: int, shape: Shape, label: str, depth: int
+        self, table: Leases, client: int, message: messages.RequestLease, depth: int
     ) -> None:
-        super().__init__(shape, label, depth)
-        self._effects = effects
+        super().__init__(table.scheduler, Shape(*message.shape), message.label, depth)
+        self._table = table
+        self._effects = table.effects
+        self._retriable = message.retriable
         self.client = client
-        self.queue = queue
+        self.queue = message.queue
         self.granted = False
         self.recalled = False
+        self.owes_answer = False
+
+    @property
+    def retriable(self) -> bool:
+        return self._retriable
 
     def on_ready(self, worker: Worker) -> None:
         self.granted = True
+        self._table.forget(self)
         first = self.client not in worker.callers
         message = messages.LeaseGranted(self.queue, worker.id, worker.grant, first)
         if first:
@@ -36,106 +48,111 @@ class Lease(Request):
             self._effects.send(self.client, message)
 
     def on_refused(self, error: Payload) -> None:
+        self._table.forget(self)
         self._effects.send(self.client, messages.LeaseRefused(self.queue, error))
 
 
 class Leases:
     def __init__(self, effects: Effects, scheduler: Scheduler) -> None:
-        self._effects = effects
-        self._scheduler = scheduler
+        self.effects = effects
+        self.scheduler = scheduler
+        self.unanswered: dict[int, dict[int, Lease]] = {}  # by client, then by queue
 
     def request(self, client: int, message: messages.RequestLease) -> None:
-        depth = self._scheduler.depth_under(message.requester)
-        shape = Shape(*message.shape)
-        lease = Lease(self._effects, client, message.queue, shape, message.label, depth)
-        if shape.impossible:
-            lease.on_refused(failure_payload(TaskUnschedulableError(shape.impossible)))
-        elif self._scheduler.groups.is_removed(shape.group):
+        if message.queue in self.unanswered.get(client, ()):
+            return
+        lease = Lease(self, client, message, self.scheduler.depth_under(message.requester))
+        if lease.shape.impossible:
+            lease.on_refused(failure_payload(TaskUnschedulableError(lease.shape.impossible)))
+        elif self.scheduler.groups.is_removed(lease.shape.group):
             lease.on_refused(failure_payload(TaskPlacementGroupRemoved()))
         else:
-            self._scheduler.submit(lease)
+            self.unanswered.setdefault(client, {})[lease.queue] = lease
+            self.scheduler.submit(lease)
+
+    def forget(self, lease: Lease) -> None:
+        self.unanswered.get(lease.client, {}).pop(lease.queue, None)
 
     def withdraw(self, client: int, message: messages.WithdrawRequest) -> None:
-        for lease in self._waiting():
-            if (lease.client, lease.queue) == (client, message.queue):
-                self._scheduler.withdraw(lease)
+        """One whose worker is already starting is granted all the same."""
+        lease = self.unanswered.get(client, {}).get(message.queue)
+        if lease and lease.worker is None:
+            self.forget(lease)
+            self.scheduler.withdraw(lease)
 
     def give_back(self, client: int, message: messages.ReturnLease) -> None:
-        worker = self._scheduler.workers.get(message.worker)
-        if worker and isinstance(worker.request, Lease) and worker.request.client == client:
+        lease = self._lease_of(client, message.worker)
+        if lease and (worker := lease.worker):
             if not message.connected:
                 worker.callers.discard(client)
-            self._scheduler.free_resources(worker)
+            self.scheduler.free_resources(worker)
 
     def set_blocked(self, _: int, message: messages.SetBlocked) -> None:
-        worker = self._scheduler.workers.get(message.worker)
+        worker = self.scheduler.workers.get(message.worker)
         if worker and worker.claim and isinstance(worker.request, Lease):
             worker.claim.lend_cpus(message.blocked)
 
-    def announce_end(self, worker: Worker, reason: str) -> None:
+    def announce_end(self, worker: Worker, death: Death) -> None:
         """Tell every client that has a socket to the worker, or is waiting for it to start."""
         lease = worker.request
-        removed = False
-        if isinstance(lease, Lease):
-            removed = self._scheduler.groups.is_removed(lease.shape.group)
-            if not lease.granted:
-                crash = WorkerCrashedError(f"A worker could not be started: {reason}.")
-                lease.on_refused(failure_payload(TaskPlacementGroupRemoved() if removed else crash))
+        if isinstance(lease, Lease) and not lease.granted:
+            error: RayError = WorkerCrashedError(f"A worker could not be started: {death.reason}.")
+            if death.cause == Cause.GROUP_REMOVED:
+                error = TaskPlacementGroupRemoved()
+            lease.on_refused(failure_payload(error))
         while worker.callers:
-            self._effects.send(
-                worker.callers.pop(), messages.WorkerGone(worker.id, reason, removed)
-            )
+            self.effects.send(worker.callers.pop(), messages.WorkerGone(worker.id, death))
 
     def drop_client(self, client: int) -> None:
         """Nobody is left to take the results of its tasks."""
-        for lease in self._waiting():
-            if lease.client == client:
-                self._scheduler.withdraw(lease)
-        for worker in self._scheduler.workers.values():
+        for lease in self.unanswered.pop(client, {}).values():
+            self.scheduler.withdraw(lease)
+        for worker in self.scheduler.workers.values():
             worker.callers.discard(client)
         for worker, lease in self._held():
             if lease.client == client:
-                self._scheduler.kill(worker)
+                self.scheduler.kill(worker, on_purpose("the caller of its tasks has died"))
 
-    def drop_group(self, group: int) -> None:
-        for lease in self._waiting():
-            if lease.shape.group == group:
-                self._scheduler.withdraw(lease)
-                lease.on_refused(failure_payload(TaskPlacementGroupRemoved()))
-        for worker, lease in self._held():
-            if lease.shape.group == group:
-                self._scheduler.kill(worker)
+    def lose_group(self, lease: Lease) -> None:
+        if lease.worker:
+            self.scheduler.kill(lease.worker, GROUP_REMOVED)
+        else:
+            self.scheduler.withdraw(lease)
+            lease.on_refused(failure_payload(TaskPlacementGroupRemoved()))
 
     def recall_contested(self) -> None:
         """Ask for the leases that hold what somebody else is waiting for."""
-        wishes = list(self._wishes())
-        for worker, lease in self._held() if wishes else ():
+        for worker, lease in self._held() if self.scheduler.backlog.wishes else ():
             if lease.granted and not lease.recalled and worker.claim:
-                held = {name for name, _ in worker.claim.demand}
+                pool, held = worker.claim.pool, dict(worker.claim.demand).keys()
                 if any(
-                    pool is worker.claim.pool
-                    and wisher != (lease.client, lease.queue)
-                    and held & pool.lacking(demand)
-                    for wisher, pool, demand in wishes
+                    not held.isdisjoint(pool.lacking(wish.demand, wish))
+                    for wish in self.scheduler.backlog.first_in_line(pool)
+                    if wish is not self.unanswered.get(lease.client, {}).get(lease.queue)
                 ):
                     lease.recalled = True
-                    self._effects.send(lease.client, messages.LeaseRecalled(worker.id))
+                    self._recall(lease, again=False)
 
-    def _wishes(self) -> Iterator[tuple[object, Pool, Demand]]:
-        scheduler = self._scheduler
-        for request in scheduler.waiting:
-            wisher = (request.client, request.queue) if isinstance(request, Lease) else None
-            for pool in scheduler.groups.pools_for(request.shape):
-                if pool.could_ever_fit(request.shape.demand):
-                    yield wisher, pool, request.shape.demand
-        for group in scheduler.groups.pending:
-            demand = group.total_demand
-            if scheduler.machine.could_ever_fit(demand) and not group.needs_more_nodes:
-                yield None, scheduler.machine, demand
+    def _recall(self, lease: Lease, again: bool) -> None:
+        """A client that is stopped, or holds its GIL, cannot give a lease back. It is taken."""
+        if (worker := lease.worker) is None or worker.leaving:
+            return
+        if lease.owes_answer:
+            worker.dismissed = True
+            self.effects.send(worker.client, messages.Dismiss(worker.id))
+            return
+        lease.owes_answer = again
+        self.effects.send(lease.client, messages.LeaseRecalled(worker.id, again))
+        self.effects.call_later(_ANSWER_SECONDS, lambda: self._recall(lease, again=True))
 
-    def _waiting(self) -> list[Lease]:
-        return [each for each in self._scheduler.waiting if isinstance(each, Lease)]
+    def recall_heard(self, client: int, message: messages.RecallHeard) -> None:
+        if lease := self._lease_of(client, message.worker):
+            lease.owes_answer = False
+
+    def _lease_of(self, client: int, worker: int) -> Lease | None:
+        request = getattr(self.scheduler.workers.get(worker), "request", None)
+        return request if isinstance(request, Lease) and request.client == client else None
 
     def _held(self) -> list[tuple[Worker, Lease]]:
-        workers = self._scheduler.workers.values()
+        workers = self.scheduler.workers.values()
         return [(each, each.request) for each in workers if isinstance(each.request, Lease)]

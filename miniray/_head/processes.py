@@ -10,6 +10,7 @@ import sys
 
 from miniray._head.connection import Connection
 from miniray._head.effects import Environment
+from miniray._head.meter import Meter
 from miniray._head.server import Server
 from miniray._hooks.runtime_env import expand
 from miniray._wire import messages
@@ -24,6 +25,7 @@ class Processes:
         self._server = server
         self._threads_fixed = threads_fixed
         self._templates: dict[tuple[str, ...], Connection] = {(): self._adopt(template)}
+        self._meter = Meter(server.head, server.settings.tuning["memory_monitor_refresh_ms"] / 1000)
         self._parents: dict[int, Connection] = {}
         self._imports: dict[str, tuple[str, ...]] = {}
 
@@ -48,6 +50,7 @@ class Processes:
         order = messages.encode(messages.StartWorker(worker, variables, fresh))
         template.writer.send_with_descriptors(order, [far_link.detach(), far_answers.detach()])
         self._parents[worker] = template
+        self._meter.start()
         return worker
 
     def kill(self, worker: int) -> None:
@@ -82,7 +85,7 @@ class Processes:
         return self._templates[modules]
 
     def _adopt(self, sock: socket.socket) -> Connection:
-        template = Connection(sock)
+        template = Connection(sock, self._server.settings.portable)
         template.listen(self._exited, self._template_died)
         return template
 

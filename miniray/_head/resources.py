@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Protocol
 
 from miniray._wire.quantities import RESOURCE_UNIT, Demand
+
+
+class Claimant(Protocol):
+    def describe(self) -> str: ...
 
 
 class Pool:
@@ -13,24 +18,45 @@ class Pool:
         self.total = dict(total)
         self.free = dict(total)
         self.devices = dict(devices)
+        self.claims: set[Claim] = set()
+        self.grown = False  # something has come free since those who wait last looked
+        self._reserved: dict[str, int] = {}
+        self.reserved_for: object = None
+
+    def reserve(self, claimant: object, demand: Demand) -> None:
+        """Until the next reservation, others get only what is free beyond `demand`."""
+        self.reserved_for, self._reserved, self.grown = claimant, dict(demand), True
+
+    def spare(self, name: str, claimant: object = None) -> int:
+        kept = 0 if claimant is self.reserved_for else self._reserved.get(name, 0)
+        return self.free.get(name, 0) - kept
 
     def could_ever_fit(self, demand: Demand) -> bool:
         return all(self.total.get(name, 0) >= amount for name, amount in demand)
 
-    def lacking(self, demand: Demand) -> set[str]:
-        short = {name for name, amount in demand if self.free.get(name, 0) < amount}
-        if self._pick_devices(dict(demand).get("GPU", 0)) is None:
-            short.add("GPU")
+    def lacking(self, demand: Demand, claimant: object = None) -> list[str]:
+        short = [name for name, amount in demand if self.spare(name, claimant) < amount]
+        if "GPU" not in short and self._pick_devices(dict(demand).get("GPU", 0)) is None:
+            short.append("GPU")
         return short
 
-    def claim(self, demand: Demand) -> Claim | None:
-        if self.lacking(demand):
-            return None
-        devices = self._pick_devices(dict(demand).get("GPU", 0)) or {}
-        self.adjust(demand, devices, -1)
-        return Claim(self, demand, devices)
+    def claim(self, demands: Iterable[Demand], claimant: Claimant, lasting: bool) -> list[Claim]:
+        """All of them or none. A claim is `lasting` unless it ends with a task."""
+        claims: list[Claim] = []
+        grown = self.grown
+        for demand in demands:
+            if self.lacking(demand, claimant):
+                for claim in claims:
+                    claim.release()
+                self.grown = grown
+                return []
+            devices = self._pick_devices(dict(demand).get("GPU", 0)) or {}
+            self.adjust(demand, devices, -1)
+            claims.append(Claim(self, claimant, demand, devices, lasting))
+        return claims
 
     def adjust(self, demand: Iterable[tuple[str, int]], devices: dict[int, int], sign: int) -> None:
+        self.grown = self.grown or sign > 0
         for name, amount in demand:
             self.free[name] += sign * amount
         for device, share in devices.items():
@@ -46,8 +72,13 @@ class Pool:
 
 
 class Claim:
-    def __init__(self, pool: Pool, demand: Demand, devices: dict[int, int]) -> None:
+    def __init__(
+        self, pool: Pool, claimant: Claimant, demand: Demand, devices: dict[int, int], lasting: bool
+    ) -> None:
+        pool.claims.add(self)
         self.pool = pool
+        self.claimant = claimant
+        self.lasting = lasting
         self.demand = demand
         self.devices = devices
         self.lending = False
@@ -64,4 +95,5 @@ class Claim:
 
     def release(self) -> None:
         self.lend_cpus(False)
+        self.pool.claims.remove(self)
         self.pool.adjust(self.demand, self.devices, 1)

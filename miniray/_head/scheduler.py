@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import bisect
 import collections
 import itertools
 from collections.abc import Callable
 
+from miniray._head.backlog import Backlog, Later, Wish
 from miniray._head.effects import Effects, Environment
 from miniray._head.groups import Groups
 from miniray._head.resources import Claim, Pool
+from miniray._wire.deaths import Death, on_purpose
 from miniray._wire.messages import Grant, Retire, Shape
 from miniray._wire.payloads import Payload
 from miniray._wire.quantities import RESOURCE_UNIT
@@ -19,16 +20,36 @@ _EXIT_GRACE_SECONDS = 30.0
 _MOST_FAILED_STARTS = 5
 
 
-class Request:
+class Request(Wish):
     """A wish for a worker of some shape: a lease, or one life of an actor."""
 
     is_for_actor = False
 
-    def __init__(self, shape: Shape, label: str, depth: int) -> None:
+    def __init__(self, scheduler: Scheduler, shape: Shape, label: str, depth: int) -> None:
+        super().__init__(shape.demand, depth)
+        self._scheduler = scheduler
         self.shape = shape
         self.label = label
-        self.depth = depth
         self.failed_starts = 0
+        self.worker: Worker | None = None  # from the moment that one is assigned
+
+    @property
+    def retriable(self) -> bool:
+        """Whether its work would be done again if its worker died."""
+        raise NotImplementedError
+
+    def pools(self) -> list[Pool]:
+        pools = self._scheduler.groups.pools_for(self.shape)
+        return [pool for pool in pools if pool.could_ever_fit(self.demand)]
+
+    def take_from(self, pool: Pool) -> bool:
+        claims = pool.claim([self.demand], self, lasting=self.is_for_actor)
+        if claims:
+            self._scheduler.assign(self, claims[0])
+        return bool(claims)
+
+    def describe(self) -> str:
+        return f"task {self.label}"
 
     def on_ready(self, worker: Worker) -> None:
         raise NotImplementedError
@@ -42,7 +63,11 @@ class Worker:
         self.id = id_
         self.client = client
         self.environment = environment
+        self.pid = 0
         self.ready = False
+        self.assigned_at = 0  # counts the scheduler's assignments
+        self.death: Death | None = None  # why the runtime is ending it, if it is
+        self.dismissed = False
         self.leaving = False
         self.request: Request | None = None
         self.claim: Claim | None = None
@@ -57,15 +82,20 @@ class Worker:
 
 class Scheduler:
     def __init__(
-        self, effects: Effects, resources: dict[str, float], has_dependants: Callable[[int], bool]
+        self,
+        effects: Effects,
+        later: Later,
+        resources: dict[str, float],
+        has_dependants: Callable[[int], bool],
     ) -> None:
         """`has_dependants(worker)` says whether ending it would end something that it made."""
         total = tuple((name, round(amount * RESOURCE_UNIT)) for name, amount in resources.items())
         devices = dict.fromkeys(range(int(resources.get("GPU", 0))), RESOURCE_UNIT)
         self.machine = Pool(total, devices)
-        self.groups = Groups(self.machine)
+        self.backlog = Backlog(later)
+        self.groups = Groups(self.machine, self.backlog)
         self.workers: dict[int, Worker] = {}
-        self.waiting: list[Request] = []
+        self._assignments = itertools.count(1)
         self._effects = effects
         self._has_dependants = has_dependants
         self._idle: list[Worker] = []
@@ -82,29 +112,14 @@ class Scheduler:
         return worker.request.depth + 1 if worker and worker.request else 0
 
     def submit(self, request: Request) -> None:
-        """Deeper requests go first: they finish the tasks that are blocked on them."""
-        bisect.insort(self.waiting, request, key=lambda each: -each.depth)
+        self.groups.join(request.shape.group, request)
+        self.backlog.add(request)
 
     def withdraw(self, request: Request) -> None:
-        if request in self.waiting:
-            self.waiting.remove(request)
+        self.groups.leave(request.shape.group, request)
+        self.backlog.remove(request)
 
-    def schedule(self) -> None:
-        """Serve every waiting request that fits. One that does not fit holds up no other."""
-        self.groups.reserve_pending()
-        unmet: set[Shape] = set()
-        for request in self.waiting[:]:
-            if request.shape in unmet:
-                continue
-            pools = self.groups.pools_for(request.shape)
-            claim = next(filter(None, (pool.claim(request.shape.demand) for pool in pools)), None)
-            if claim is None:
-                unmet.add(request.shape)
-            else:
-                self.waiting.remove(request)
-                self._assign(request, claim)
-
-    def _assign(self, request: Request, claim: Claim) -> None:
+    def assign(self, request: Request, claim: Claim) -> None:
         threads = max(1, dict(claim.demand).get("CPU", 0) // RESOURCE_UNIT)
         environment = Environment(request.shape.runtime_env, threads, tuple(sorted(claim.devices)))
         if request.is_for_actor:
@@ -113,7 +128,8 @@ class Scheduler:
             reusable = (each for each in reversed(self._idle) if each.environment == environment)
             worker = next(reusable, None) or self._start(environment, request.label)
             self._leave_idle(worker)
-        worker.request, worker.claim = request, claim
+        worker.request, worker.claim, request.worker = request, claim, worker
+        worker.assigned_at = next(self._assignments)
         if worker.ready:
             request.on_ready(worker)
 
@@ -138,7 +154,7 @@ class Scheduler:
         if spare and self._spares.get(kind) is spare:
             del self._spares[kind]
             if not spare.leaving:
-                self.kill(spare)
+                self.kill(spare, on_purpose("no actor needed it"))
 
     def requeue_if_unstarted(self, worker: Worker) -> None:
         """A worker that died before it was ready ran nothing, so its request gets another."""
@@ -146,7 +162,7 @@ class Scheduler:
         if request and not worker.ready and not worker.leaving:
             request.failed_starts += 1
             if request.failed_starts < _MOST_FAILED_STARTS:
-                worker.request = None
+                worker.request = request.worker = None
                 self.submit(request)
 
     def mark_ready(self, worker: Worker) -> None:
@@ -159,8 +175,11 @@ class Scheduler:
         """Take back the worker's resources. Unless it is leaving, it waits for another lease."""
         if worker.claim:
             worker.claim.release()
+        if request := worker.request:
+            request.worker = None
+            self.groups.leave(request.shape.group, request)
         worker.request = worker.claim = None
-        if not worker.leaving:
+        if not worker.leaving and not worker.dismissed:
             self._idle.append(worker)
             self.trim_later()
 
@@ -178,8 +197,8 @@ class Scheduler:
                 self._unusable.remove(worker)
                 self._effects.send(worker.client, Retire(worker.id))
 
-    def kill(self, worker: Worker) -> None:
-        worker.leaving = True
+    def kill(self, worker: Worker, death: Death) -> None:
+        worker.leaving, worker.death = True, worker.death or death
         self._leave_idle(worker)
         self._effects.kill_worker(worker.id)
 
@@ -212,9 +231,11 @@ class Scheduler:
             self._idle.remove(worker)
         self._long_idle.discard(worker)
 
+    def free_to_go(self) -> list[Worker]:
+        return [worker for worker in self._idle if not self._has_dependants(worker.id)]
+
     def _surplus(self) -> list[Worker]:
-        free_to_go = [worker for worker in self._idle if not self._has_dependants(worker.id)]
-        return free_to_go[: -self._most_idle]
+        return self.free_to_go()[: -self._most_idle]
 
     def trim_later(self) -> None:
         if not self._trimming and len(self._idle) > self._most_idle and self._surplus():

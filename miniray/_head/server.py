@@ -50,13 +50,14 @@ class Server:
         self._links: dict[int, Connection] = {}
         self._answers: dict[int, Connection] = {}
         memory, disk = range(HEADER_SIZE, arena.memory.end), range(arena.disk.start, arena.disk.end)
-        self._head = Head(self, settings, memory, disk)
+        self.head = Head(self, settings, memory, disk)
         self._host = host(self)
 
     async def serve(self, link: socket.socket, answers: socket.socket) -> None:
         """Run until the driver, at the other end of these sockets, has gone."""
         self.attach(DRIVER, link, answers)
         await self._finished.wait()
+        self.head.reports.flush()
         self._host.close()
         for client in list(self._links):
             self._detach(client)
@@ -65,7 +66,7 @@ class Server:
         self._finished.set()
 
     def attach(self, client: int, link: socket.socket, answers: socket.socket) -> None:
-        self._links[client] = Connection(link)
+        self._links[client] = Connection(link, self.settings.portable)
         self._answers[client] = Connection(answers)
         on_end = self.stop if client == DRIVER else lambda: self.kill_worker(client)
         self._links[client].listen(functools.partial(self._receive, client), on_end)
@@ -74,7 +75,7 @@ class Server:
         if worker in self._links:
             self._links[worker].read_to_end()
             self._detach(worker)
-        self._head.worker_exited(worker, reason)
+        self.head.worker_exited(worker, reason)
 
     def _detach(self, client: int) -> None:
         self._links.pop(client).close()
@@ -88,7 +89,7 @@ class Server:
         if isinstance(message, messages.Imported):
             self._host.note_imports(message)
         else:
-            self._head.handle(client, message, answer)
+            self.head.handle(client, message, answer)
 
     def _crash(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         """State that may be half changed cannot be trusted, and clients notice the exit."""
@@ -102,7 +103,7 @@ class Server:
             self._links[client].writer.send(messages.encode(message))
 
     def introduce(self, caller: int, message: Any, worker: int, tickets: bool) -> None:
-        host = self._head.scheduler.workers[worker].client
+        host = self.head.scheduler.workers[worker].client
         if caller not in self._links or host not in self._links:
             return
         try:

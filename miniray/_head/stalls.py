@@ -8,15 +8,20 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Sequence
 
-from miniray._head.actors import Actor
+from miniray._head.actors import Actors
+from miniray._head.backlog import Wish
 from miniray._head.effects import Effects
-from miniray._head.leases import Lease
+from miniray._head.garbage import Garbage
+from miniray._head.leases import Leases
 from miniray._head.resources import Pool
 from miniray._head.scheduler import Request, Scheduler
 from miniray._wire import messages
 from miniray._wire.quantities import RESOURCE_UNIT, Demand
+
+Holders = tuple[int, str]  # how much of a resource is held for long, and by whom
 
 _STARVATION_SECONDS = 2.0
 
@@ -30,19 +35,28 @@ class _Waiter:
 
 
 class Stalls:
-    def __init__(self, effects: Effects, scheduler: Scheduler) -> None:
+    def __init__(
+        self,
+        effects: Effects,
+        scheduler: Scheduler,
+        leases: Leases,
+        actors: Actors,
+        garbage: Garbage,
+    ) -> None:
+        self._leases = leases
+        self._actors = actors
+        self._garbage = garbage
         self._effects = effects
         self._scheduler = scheduler
         self._waiters: dict[int, _Waiter] = {}  # by the actor or call that each holds up
-        self._starving: set[Request] = set()
-        self._warned: set[tuple[str, Demand]] = set()
+        self._starving: set[Wish] = set()
+        self._warned: set[tuple[str, tuple[str, ...]]] = set()
         self._watching = False
 
     def waiting(self, client: int, report: messages.Waiting) -> str | None:
         """Why this wait can never end, if that is certain."""
-        reasons = [self._impossible(client, blockers) for blockers in report.needs]
-        if all(reasons):
-            return reasons[0]
+        if all(self._impossible(client, blockers) for blockers in report.needs):
+            return self._impossible(client, report.needs[0])
         if not report.holds_up or report.worker not in self._scheduler.workers:
             return None
         waiter = self._waiters.get(report.holds_up)
@@ -96,21 +110,20 @@ class Stalls:
         return stuck
 
     def _impossible(self, client: int, blockers: Sequence[int]) -> str | None:
-        for request in self._scheduler.waiting:
-            if isinstance(request, Lease):
-                blocking = request.client == client and ~request.queue in blockers
-            else:
-                blocking = isinstance(request, Actor) and request.id in blockers
-            if blocking and (reason := self._never_fits(request)):
+        leases = self._leases.unanswered.get(client, {})
+        for blocker in blockers:
+            request = leases.get(~blocker) or self._actors.by_id.get(blocker)
+            waits = request in self._scheduler.backlog.wishes
+            if request and waits and (reason := self._never_fits(request)):
                 return reason
         return None
 
     def _never_fits(self, request: Request) -> str | None:
         machine, demand = self._scheduler.machine, request.shape.demand
-        subject = _describe(request)
+        subject = request.describe()
         if request.shape.group:
             group = self._scheduler.groups.by_id[request.shape.group]
-            subject, demand = f"the placement group of {subject}", group.total_demand
+            subject, demand = f"the placement group of {subject}", group.demand
             if group.needs_more_nodes:
                 return f"{subject} is STRICT_SPREAD over several nodes, and there is only one."
         for name, amount in demand:
@@ -123,69 +136,59 @@ class Stalls:
     # Starvation.
 
     def watch(self) -> None:
-        if self._scheduler.waiting and not self._watching:
+        if self._scheduler.backlog.wishes and not self._watching:
             self._watching = True
-            self._effects.call_later(_STARVATION_SECONDS, self._warn_of_starvation)
+            self._effects.call_later(_STARVATION_SECONDS, self._look_for_starvation)
 
-    def _warn_of_starvation(self) -> None:
+    def _look_for_starvation(self) -> None:
+        """A wish is warned of when two looks in a row find it starving."""
         self._watching = False
-        reasons = {
-            request: reason
-            for request in self._scheduler.waiting
-            if (request.label, request.shape.demand) not in self._warned
-            and (reason := self._never_fits(request) or self._starved(request))
-        }
-        for request, reason in reasons.items():
-            kind = request.label, request.shape.demand
-            if request in self._starving and kind not in self._warned:
-                self._warned.add(kind)
-                self._effects.warn(reason)
-        self._starving = set(reasons)
-        if any((r.label, r.shape.demand) not in self._warned for r in self._scheduler.waiting):
-            self.watch()
+        before, self._starving = self._starving, set()
+        holders = functools.cache(self._lasting_holders)
+        for wish in self._scheduler.backlog.wishes:
+            shortage = self._starved(wish, holders)
+            if shortage:
+                self._garbage.request_collection()
+            if isinstance(wish, Request):
+                reason = self._never_fits(wish)
+                if reason or shortage:
+                    self._starving.add(wish)
+                    if wish in before:
+                        self._warn_once(
+                            wish, reason or f"{wish.describe()} cannot start: {shortage}"
+                        )
+        self.watch()
 
-    def _starved(self, request: Request) -> str | None:
+    def _warn_once(self, request: Request, reason: str) -> None:
+        kind = request.label, tuple(name for name, _ in request.demand)
+        if kind not in self._warned:
+            self._warned.add(kind)
+            self._effects.warn(reason)
+
+    def _starved(self, wish: Wish, holders: Callable[[Pool, str], Holders]) -> str | None:
         """It starves if the end of every running task would still not make room for it."""
-        pools = self._scheduler.groups.pools_for(request.shape)
-        pools = [pool for pool in pools if pool.could_ever_fit(request.shape.demand)]
-        demand = request.shape.demand
-        if not pools:
-            pools = [self._scheduler.machine]
-            demand = self._scheduler.groups.by_id[request.shape.group].total_demand
-        shortages = [self._shortage(pool, demand) for pool in pools]
-        if not all(shortages):
-            return None
-        return f"{_describe(request)} cannot start: it needs {shortages[0]}."
+        if isinstance(wish, Request) and wish.shape.group:
+            group = self._scheduler.groups.by_id[wish.shape.group]
+            wish = group if group.state == "PENDING" else wish
+        shortages = [_shortage(pool, wish.demand, holders) for pool in wish.pools()]
+        return shortages[0] if shortages and all(shortages) else None
 
-    def _shortage(self, pool: Pool, demand: Demand) -> str | None:
-        for name, amount in demand:
-            holders = collections.Counter[str]()
-            for holder, held in self._lasting_holders(pool):
-                holders[holder] += held(name)
-            if pool.total.get(name, 0) - holders.total() < amount:
-                listed = ", ".join(
-                    f"{who} ({n / RESOURCE_UNIT:g})" for who, n in (+holders).items()
-                )
-                return f"{amount / RESOURCE_UNIT:g} {name}, which is held by {listed}"
-        return None
-
-    def _lasting_holders(self, pool: Pool) -> Iterator[tuple[str, Callable[[str], int]]]:
+    def _lasting_holders(self, pool: Pool, name: str) -> Holders:
         """Actors, placement groups, and blocked tasks, which keep all but their CPUs."""
-        for worker in self._scheduler.workers.values():
-            claim, request = worker.claim, worker.request
-            if claim and request and claim.pool is pool and (request.is_for_actor or claim.lending):
-                yield _describe(request), claim.holding
-        for group in self._scheduler.groups.by_id.values():
-            for claim in group.claims:
-                if claim.pool is pool:
-                    yield f"placement group {group.creation.name}".strip(), claim.holding
+        held = collections.Counter[str]()
+        for claim in pool.claims:
+            if claim.lasting or claim.lending:
+                held[claim.claimant.describe()] += claim.holding(name)
+        listed = ", ".join(f"{who} ({n / RESOURCE_UNIT:g})" for who, n in sorted((+held).items()))
+        return held.total(), listed
 
 
-def _describe(request: Request) -> str:
-    if isinstance(request, Actor):
-        name = request.creation.name
-        return f"actor {request.label}" + (f" {name!r}" if name else "")
-    return f"task {request.label}"
+def _shortage(pool: Pool, demand: Demand, holders: Callable[[Pool, str], Holders]) -> str | None:
+    for name, amount in demand:
+        held, listed = holders(pool, name)
+        if pool.total[name] - held < amount:
+            return f"it needs {amount / RESOURCE_UNIT:g} {name}, which is held by {listed}."
+    return None
 
 
 def _paths_from(start: int, stuck: dict[int, _Waiter]) -> dict[int, list[int]]:

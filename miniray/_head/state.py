@@ -10,10 +10,14 @@ from miniray._head.actors import Actor, Actors
 from miniray._head.blocks import Blocks
 from miniray._head.directory import Directory
 from miniray._head.effects import Effects
-from miniray._head.leases import Leases
-from miniray._head.scheduler import Scheduler
+from miniray._head.garbage import Garbage
+from miniray._head.leases import Lease, Leases
+from miniray._head.memory import MemoryGuard
+from miniray._head.reports import Reports
+from miniray._head.scheduler import Request, Scheduler
 from miniray._head.stalls import Stalls
 from miniray._wire import messages
+from miniray._wire.deaths import GROUP_REMOVED, Cause, Death, on_purpose
 from miniray._wire.framing import Frame
 from miniray._wire.ids import DRIVER, maker_of
 from miniray._wire.payloads import Payload, failure_payload
@@ -30,10 +34,13 @@ class Head:
         self.clients = {DRIVER}
         self.blocks = Blocks(effects, memory, disk)
         self.directory = directory = Directory(settings.session)
-        self.scheduler = Scheduler(effects, settings.resources, self._has_dependants)
+        self.scheduler = Scheduler(effects, self._later, settings.resources, self._has_dependants)
         self.leases = Leases(effects, self.scheduler)
         self.actors = Actors(effects, self.scheduler, directory, settings.session)
-        self.stalls = Stalls(effects, self.scheduler)
+        self.reports = Reports(effects)
+        self.garbage = Garbage(effects, self.clients)
+        self.stalls = Stalls(effects, self.scheduler, self.leases, self.actors, self.garbage)
+        self.memory = MemoryGuard(self.scheduler, settings.tuning)
         # These cannot change what is schedulable, so they skip the scheduler's pass.
         self._passive: dict[type, Handler] = {
             messages.Allocate: self._allocate,
@@ -45,7 +52,9 @@ class Head:
             messages.FindActor: self.actors.find,
             messages.ListActors: lambda *_: list(self.actors.named),
             messages.AvailableResources: self._available_resources,
-            messages.ListGroups: self._list_groups,
+            messages.ListGroups: self.scheduler.groups.describe,
+            messages.RecallHeard: self.leases.recall_heard,
+            messages.Report: lambda _, m: self.reports.report(m.subject, m.text),
             messages.CancelObject: lambda _, m: effects.send(maker_of(m.id), m),
             messages.Interrupt: self._interrupt,
             messages.Consumed: self._relay,
@@ -63,7 +72,7 @@ class Head:
             messages.SetBlocked: self.leases.set_blocked,
             messages.CreateActor: self.actors.create,
             messages.Constructed: self.actors.constructed,
-            messages.CreateGroup: lambda _, m: self.scheduler.groups.create(m),
+            messages.CreateGroup: self._create_group,
             messages.RemoveGroup: lambda _, m: self._remove_group(m.group),
             messages.WorkerReady: self._worker_ready,
             messages.Leaving: self._leaving,
@@ -84,13 +93,16 @@ class Head:
         worker = self.scheduler.workers[id_]
         self.scheduler.requeue_if_unstarted(worker)
         request = worker.request
-        self.leases.announce_end(worker, reason)
+        death = worker.death or Death(Cause.CRASHED, reason)
+        if request and (death.is_for_lack_of_memory or not worker.leaving):
+            self._report_death(request, death)
+        self.leases.announce_end(worker, death)
         self.scheduler.remove(worker)
         if isinstance(request, Actor):
-            self.actors.worker_exited(request, reason)
+            self.actors.worker_exited(request, death)
         self.actors.drop_creator(id_)
         self.stalls.drop_worker(id_)
-        for group in self.scheduler.groups.made_by(id_):
+        for group in sorted(self.scheduler.groups.by_creator.get(id_, ())):
             self._remove_group(group)
         if worker.client != DRIVER:
             self.clients.discard(worker.client)
@@ -101,18 +113,33 @@ class Head:
         for action in worker.after_exit:
             action()
 
+    def _report_death(self, request: Request, death: Death) -> None:
+        text = f"A worker died while it ran {request.describe()}: {death.reason}."
+        if request.is_for_actor and request.retriable:
+            text += " The actor will be restarted."
+        self.reports.report(f"death of {request.label}", text)
+
+    def _later(self, seconds: float, action: Callable[[], None]) -> None:
+        def act_and_settle() -> None:
+            action()
+            self._settle()
+
+        self._effects.call_later(seconds, act_and_settle)
+
     def _settle(self) -> None:
-        self.scheduler.schedule()
+        self.scheduler.backlog.serve()
         self.scheduler.retire_unusable()
         self.scheduler.trim_later()
         self.leases.recall_contested()
         self.stalls.watch()
 
     def _has_dependants(self, worker: int) -> bool:
-        return worker in self.actors.children or bool(self.scheduler.groups.made_by(worker))
+        return worker in self.actors.children or worker in self.scheduler.groups.by_creator
 
     def _allocate(self, client: int, message: messages.Allocate) -> tuple[int, bool] | str:
         place = self.blocks.allocate(message.size)
+        if isinstance(place, str) or self.blocks.is_on_disk(place[0]):
+            self.garbage.request_collection()
         if not isinstance(place, str):
             free = functools.partial(self.blocks.free, place[0], message.size)
             self.directory.create(message.block, client, free)
@@ -140,13 +167,15 @@ class Head:
         store = free.pop("object_store_memory", 0.0) - self.blocks.memory.used
         return {**free, "object_store_memory": store} if store > 0 else free
 
-    def _list_groups(self, *_: object) -> list[tuple[messages.CreateGroup, str]]:
-        return [(group.creation, group.state) for group in self.scheduler.groups.by_id.values()]
+    def _create_group(self, _: int, creation: messages.CreateGroup) -> bool:
+        return self.scheduler.groups.create(creation, self.scheduler.depth_under(creation.creator))
 
     def _remove_group(self, group: int) -> None:
-        self.scheduler.groups.remove(group)
-        self.leases.drop_group(group)
-        self.actors.drop_group(group)
+        for member in self.scheduler.groups.remove(group):
+            if isinstance(member, Actor):
+                self.actors.destroy(member, GROUP_REMOVED)
+            elif isinstance(member, Lease):
+                self.leases.lose_group(member)
 
     def _relay(self, _: int, message: messages.Interrupt | messages.Consumed) -> None:
         if worker := self.scheduler.workers.get(message.worker):
@@ -156,18 +185,19 @@ class Head:
         if not message.force:
             self._relay(client, message)
         elif worker := self.scheduler.workers.get(message.worker):
-            self.scheduler.kill(worker)
+            self.scheduler.kill(worker, on_purpose("a task was cancelled with force=True"))
 
     def _worker_ready(self, client: int, message: messages.WorkerReady) -> None:
         self.clients.add(client)
         worker = self.scheduler.workers.get(message.worker)
         if worker is None:
             return
+        worker.pid = message.pid
         if message.setup_error is None:
             self.scheduler.mark_ready(worker)
             return
         request = worker.request
-        self.scheduler.kill(worker)
+        self.scheduler.kill(worker, on_purpose(message.setup_error))
         if not isinstance(request, Actor):  # an actor's callers hear of it at its worker's exit
             self.scheduler.free_resources(worker)
         if request:
@@ -181,5 +211,5 @@ class Head:
             assert message.error is not None
             self.actors.leaving(worker.request, worker, message.error)
         elif not worker.leaving:
-            self.leases.announce_end(worker, "it had run its `max_calls`")
+            self.leases.announce_end(worker, on_purpose("it takes no more tasks"))
             self.scheduler.stop_reusing(worker)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import socket
 
+from miniray._io.writer import NO_SIGPIPE
+
 
 class Bell:
     """Safe to ring from any thread, a finalizer or a signal handler, and after `close`."""
@@ -18,7 +20,7 @@ class Bell:
 
     def ring(self) -> None:
         with contextlib.suppress(OSError):  # full, so already ringing; or closed
-            self._ringing.send(b"\0")
+            self._ringing.send(b"\0", NO_SIGPIPE)
 
     def silence(self) -> None:
         with contextlib.suppress(OSError):

@@ -42,17 +42,22 @@ class Poller:
         if self._skips_left:
             self._skips_left -= 1
         else:
-            start = time.perf_counter()
+            start, patient = time.perf_counter(), False
             while not (events := poll(0)):
                 os.sched_yield()
                 spent = time.perf_counter() - start  # much, if the yield gave the core away
-                if spent > _SPIN_SECONDS and (
-                    spent > _PATIENT_SPIN_SECONDS or not self._is_patient()
-                ):
-                    break
+                if spent > _SPIN_SECONDS:
+                    patient = spent < _PATIENT_SPIN_SECONDS and (patient or self._is_patient())
+                    if not patient:
+                        break
             else:
                 self._pause >>= 1
                 return events
             self._skips_left = self._pause
             self._pause = min(2 * self._pause + 1, _LONGEST_PAUSE)
         return poll(None if seconds is None else 1000 * min(seconds, _LONGEST_POLL_SECONDS))
+
+
+def is_reentered(error: RuntimeError) -> bool:
+    """Whether a signal handler has tried to use the poller that it interrupted."""
+    return error.args == ("concurrent poll() invocation",)

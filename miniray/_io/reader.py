@@ -38,8 +38,8 @@ class Reader:
         """One read, which blocks only if the socket does."""
         try:
             any(map(self._feed, map(self._recv, _ONE_READ)))
-        except (BlockingIOError, ConnectionError):
-            pass
+        except OSError:
+            pass  # `has_more` tells an empty socket from one that has ended
         except DECODING_ERRORS as error:
             raise _garbage(error) from error
         self.decode()
@@ -66,7 +66,7 @@ class Reader:
             self.ended = not self._recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
         except BlockingIOError:
             return False
-        except ConnectionError:
+        except OSError:
             self.ended = True
         return not self.ended
 

@@ -13,6 +13,7 @@ import uvloop
 
 from miniray._head.processes import THREAD_VARIABLE, Processes
 from miniray._head.server import Server
+from miniray._io import signals
 from miniray._io.reader import Reader
 from miniray._store.arena import Arena
 from miniray._wire import messages
@@ -22,6 +23,7 @@ _MOST_DESCRIPTORS = 1 << 16
 
 
 def main(link_fd: int, answers_fd: int) -> None:
+    signals.reset_inherited()
     link, answers = socket.socket(fileno=link_fd), socket.socket(fileno=answers_fd)
     settings = _read_settings(answers)
     threads_fixed = THREAD_VARIABLE in os.environ
@@ -34,7 +36,7 @@ def main(link_fd: int, answers_fd: int) -> None:
     if template_pid == 0:
         for sock in link, answers, to_template:
             sock.close()
-        template.main(to_head, settings.arena_fds)
+        template.main(to_head, settings)
     to_head.close()
 
     async def serve() -> None:

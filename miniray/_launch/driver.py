@@ -14,6 +14,7 @@ from miniray._client.output import OUTPUT_FLAG, OutputRelay
 from miniray._dropin import alias
 from miniray._hooks import coverage_driver, suite_modules
 from miniray._io import interpreter
+from miniray._io.writer import NO_SIGPIPE
 from miniray._store.arena import Arena
 from miniray._wire import messages
 from miniray._wire.ids import DRIVER
@@ -57,7 +58,7 @@ class Driver:
             undo.callback(self._process.kill)
             theirs.close()
             with contextlib.suppress(ConnectionError):
-                answers.sendall(messages.encode(settings))
+                answers.sendall(messages.encode(settings), NO_SIGPIPE)
             self.client = Client(DRIVER, settings, HeadLink(link, answers), arena)
             undo.pop_all()
         try:

@@ -10,6 +10,7 @@ from typing import Any
 
 from miniray._hooks import runtime_env as _runtime_env
 from miniray._io import machine
+from miniray._launch import tuning
 from miniray._store import arena
 from miniray._wire.messages import Settings
 from miniray._wire.quantities import quantity_problem
@@ -60,7 +61,9 @@ def resource_totals(
     if reserved := {"CPU", "GPU", "memory", "object_store_memory"}.intersection(custom or {}):
         raise ValueError(f"{min(reserved)!r} has an option of its own, and cannot be in resources.")
     available = machine.available_memory()
-    store = int(available * _STORE_SHARE_OF_MEMORY if store is None else store)
+    if store is None:
+        store = min(available * _STORE_SHARE_OF_MEMORY, arena.most_to_map())
+    store = int(store)
     totals = {
         "CPU": machine.cpu_count() if num_cpus is None else num_cpus,
         "GPU": machine.gpu_count() if num_gpus is None else num_gpus,
@@ -91,6 +94,7 @@ def make(
     log_to_driver: bool | None,
     spill_directory: str | None,
     temp_dir: str | None,
+    system_config: Mapping[str, Any] | None,
 ) -> Settings:
     """Creates the arena, last, so that a bad option leaves nothing to clean up."""
     if namespace is None:
@@ -120,5 +124,6 @@ def make(
         detached_by_default=getattr(job_config, "default_actor_lifetime", None) == "detached",
         log_to_driver=bool(log_to_driver),
         portable=portable,
+        tuning=tuning.read(system_config),
         arena_fds=arena.create_files(int(totals["object_store_memory"]), spill_directory, portable),
     )

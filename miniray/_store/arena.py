@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import errno
 import mmap
 import os
 import resource
 import sys
 from collections.abc import Iterable, Sequence
 
+from miniray._io import machine
 from miniray._store.allocator import whole_pages
 from miniray._store.copying import copy
 from miniray._wire.payloads import ALIGNMENT
@@ -21,6 +23,8 @@ from miniray._wire.serialization import Buffer
 HEADER_SIZE = mmap.PAGESIZE
 _MOST_DISK = 1 << 40
 _MOST_PER_WRITE = 1 << 30
+_MFD_CLOEXEC = 1
+_MADV_DONTDUMP = 16
 
 
 class _Window(ctypes.c_ubyte * (1 << 46)):  # type: ignore[misc]
@@ -36,13 +40,27 @@ def create_files(capacity: int, spill_directory: str | None, portable: bool) -> 
     with contextlib.ExitStack() as undo:
         disk = _unlinked_file(spill_directory)
         undo.callback(os.close, disk)
-        memory = _unlinked_file(None) if portable else os.memfd_create("miniray")
+        memory = _unlinked_file(None) if portable else _memory_file()
         undo.callback(os.close, memory)
         volume = os.fstatvfs(disk)
         os.ftruncate(memory, min(HEADER_SIZE + whole_pages(capacity), most))
-        os.ftruncate(disk, min(whole_pages(volume.f_blocks * volume.f_frsize), _MOST_DISK, most))
+        room = whole_pages(min(volume.f_blocks * volume.f_frsize, most_to_map()))
+        os.ftruncate(disk, min(room, _MOST_DISK, most))
         undo.pop_all()
     return [memory, disk]
+
+
+def most_to_map() -> int:
+    """For each of the two files. Under `ulimit -v` they leave the program half of its room."""
+    return machine.unused_address_space() // 4
+
+
+def _memory_file() -> int:
+    """Some builds of Python lack `os.memfd_create`, though the C library has it."""
+    create = getattr(ctypes.CDLL(None), "memfd_create", None)
+    if create and (fd := create(b"miniray", _MFD_CLOEXEC)) >= 0:
+        return int(fd)
+    return _unlinked_file("/dev/shm" if os.access("/dev/shm", os.W_OK) else None)
 
 
 def _unlinked_file(directory: str | None) -> int:
@@ -62,6 +80,22 @@ def aligned_copy(data: bytes) -> memoryview:
     return view.toreadonly()
 
 
+def _map(fd: int, size: int) -> mmap.mmap:
+    try:
+        mapping = mmap.mmap(fd, size)
+    except OSError as error:
+        if error.errno == errno.ENOMEM:
+            error.strerror = (
+                f"No address space for {size:,} bytes of the object store. Raise `ulimit -v`, or"
+                " lower `object_store_memory`"
+            )
+        raise
+    if sys.platform == "linux":  # a core dump would fill the sparse file, and then the disk
+        with contextlib.suppress(OSError):
+            mapping.madvise(_MADV_DONTDUMP)
+    return mapping
+
+
 class _File:
     def __init__(self, fd: int, start: int) -> None:
         self.fd = fd
@@ -73,7 +107,7 @@ class _File:
     @property
     def mapping(self) -> mmap.mmap:
         if self._mapping is None:
-            mapping = mmap.mmap(self.fd, self.end - self.start)
+            mapping = _map(self.fd, self.end - self.start)
             self._address = ctypes.addressof(ctypes.c_char.from_buffer(mapping))
             self._mapping = mapping
         return self._mapping

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import _thread
+import functools
 import mmap
-import os
 import sys
 from typing import Any
 
+from miniray._io import machine
 from miniray._wire.serialization import Buffer
 
 LEAST_SHARE = 8 << 20
 _MOST_THREADS = 4
+
+cpu_count = functools.cache(machine.cpu_count)
 
 
 def copy(source: Buffer, target: mmap.mmap, position: int, owner: object) -> None:
@@ -23,7 +26,7 @@ def copy(source: Buffer, target: mmap.mmap, position: int, owner: object) -> Non
         return
     import numpy
 
-    count = min(size // LEAST_SHARE, os.cpu_count() or 1, _MOST_THREADS)
+    count = min(size // LEAST_SHARE, cpu_count(), _MOST_THREADS)
     *places, own_place = numpy.array_split(numpy.frombuffer(target, "B", size, position), count)
     *shares, own_share = numpy.array_split(numpy.frombuffer(source, "B"), count)
     locks = [_thread.allocate_lock() for _ in shares]

@@ -7,10 +7,10 @@ from typing import Final, NamedTuple
 from miniray._wire.framing import Frame, not_a_message
 
 # Caller to worker.
-CALL: Final = 0  # call id, routine key, ticket or 0, arguments, ((slot, payload), ...)
+CALL: Final = 0  # call id, routine key, arguments, ((slot, payload), ...)
 ROUTINE: Final = 1  # key, Routine
 CODE: Final = 2  # digest, payload of a function
-FORGET: Final = 3  # drop every routine and code that this caller has defined
+FORGET: Final = 3  # the digest of code to drop with its routines, or None for all of this caller's
 LEASE: Final = 4  # Grant under which the following tasks run
 
 CALL_ID: Final = 1  # its place in a CALL frame
@@ -19,7 +19,7 @@ CALL_ID: Final = 1  # its place in a CALL frame
 RESULT: Final = 0  # call id, payload, anchor
 RESULTS: Final = 1  # call id, ((payload, anchor), ...), None
 YIELDED: Final = 2  # call id, (payload, anchor), index
-RETRYABLE: Final = 3  # call id, failure payload, None
+RETRYABLE: Final = 3  # call id, failure payload, the error in one line
 
 # Values of Routine.returns, beside a count.
 STREAMING: Final = -1

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from miniray._wire.deaths import Death
 from miniray._wire.framing import Frame, not_a_message, pack
 from miniray._wire.payloads import Payload
 from miniray._wire.quantities import Demand
@@ -28,6 +29,7 @@ class Settings(NamedTuple):
     arena_fds: Sequence[int]
     log_to_driver: bool
     portable: bool
+    tuning: dict[str, float]  # Ray's own settings that are honoured, by Ray's names
 
 
 class Shape(NamedTuple):
@@ -105,6 +107,10 @@ class Resolved(NamedTuple):
     payload: Payload
 
 
+class CollectGarbage(NamedTuple):
+    """Resources or room in the arena are short."""
+
+
 # Leases.
 
 
@@ -113,6 +119,7 @@ class RequestLease(NamedTuple):
     shape: Shape
     requester: int
     label: str
+    retriable: bool = True
 
 
 class WithdrawRequest(NamedTuple):
@@ -134,7 +141,18 @@ class LeaseRefused(NamedTuple):
 
 
 class LeaseRecalled(NamedTuple):
-    """Someone else waits for these resources."""
+    """Someone else waits for these resources. Said `again`, it needs a `RecallHeard`."""
+
+    worker: int
+    again: bool
+
+
+class RecallHeard(NamedTuple):
+    worker: int
+
+
+class Dismiss(NamedTuple):
+    """The holder of the worker's lease does not answer, so it is to start no more tasks."""
 
     worker: int
 
@@ -148,8 +166,7 @@ class WorkerGone(NamedTuple):
     """A task worker will start no more tasks. All its replies have been written."""
 
     worker: int
-    reason: str
-    group_removed: bool
+    death: Death
 
 
 class SetBlocked(NamedTuple):
@@ -294,7 +311,10 @@ class RemoveGroup(NamedTuple):
 
 
 class ListGroups(NamedTuple):
-    """-> (CreateGroup, state) of every placement group."""
+    """-> (CreateGroup, state) of every placement group, or of those with this id or name."""
+
+    group: int = 0
+    name: tuple[str, str] | None = None  # its namespace first
 
 
 # A worker's life.
@@ -311,6 +331,7 @@ class Welcome(NamedTuple):
 class WorkerReady(NamedTuple):
     worker: int
     setup_error: str | None
+    pid: int = 0
 
 
 class NewCaller(NamedTuple):
@@ -349,6 +370,17 @@ class Leaving(NamedTuple):
 
 class Retire(NamedTuple):
     worker: int
+
+
+class Report(NamedTuple):
+    """A warning for the user. One that soon follows another of its `subject` is left out."""
+
+    subject: str
+    text: str
+
+
+class DescriptorsReceived(NamedTuple):
+    """On macOS, follows each message that carried descriptors."""
 
 
 # Between the head and a template.

@@ -15,9 +15,9 @@ from typing import Any
 from miniray._client import codec
 from miniray._client.scope import EXIT_REQUESTED, Scope
 from miniray._wire import calls, ids
-from miniray._wire.calls import RESULT
+from miniray._wire.calls import CALL_ID, RESULT
 from miniray._wire.framing import Frame, pack, pack_plain
-from miniray._wire.payloads import failure_payload
+from miniray._wire.payloads import Payload, failure_payload, ids_in
 from miniray._worker import inputs, output, results
 from miniray._worker.builtins import BUILT_IN_METHODS, ActorExit
 from miniray._worker.caller import Binding, Caller
@@ -48,7 +48,7 @@ class Executor:
 
     def run(self, caller: Caller, binding: Binding, frame: Frame) -> None:
         """SystemExit is the only exception that leaves."""
-        call = frame[1]
+        call = frame[CALL_ID]
         try:
             try:
                 function, args, kwargs = self._prepare(binding, frame)
@@ -69,7 +69,7 @@ class Executor:
         caller.reply(reply if isinstance(reply, bytes) else self._hand_over(caller, call, reply))
 
     async def run_async(self, caller: Caller, binding: Binding, frame: Frame) -> None:
-        call = frame[1]
+        call = frame[CALL_ID]
         try:
             function, args, kwargs = self._prepare(binding, frame)
             if self._cancelled:
@@ -94,9 +94,9 @@ class Executor:
         self, binding: Binding, frame: Frame
     ) -> tuple[Callable[..., Any], Sequence[Any], dict[str, Any]]:
         function = binding.function or self._bind(binding)
-        arguments = frame[4]
-        if frame[5] or type(arguments) is not bytes:
-            return function, *inputs.load_arguments(self._client, arguments, frame[5])
+        _, _, _, arguments, dependencies = frame
+        if dependencies or type(arguments) is not bytes:
+            return function, *inputs.load_arguments(self._client, arguments, dependencies)
         packed: Any = pickle.loads(arguments) if arguments else ()
         if type(packed) is tuple:
             return function, packed, _NO_KEYWORDS
@@ -105,8 +105,8 @@ class Executor:
     def _bind(self, binding: Binding) -> Callable[..., Any]:
         routine = binding.routine
         function: Callable[..., Any]
-        if binding.code is not None:
-            function = self._functions.get(routine.code, binding.code, routine.function_name)
+        if (code := binding.code) is not None:
+            function = code.function = code.function or self._load(routine, code.payload)
         else:
             # Found on the class, as Ray does: an attribute of the same name does not hide it.
             kind = type(self.instance)
@@ -117,6 +117,12 @@ class Executor:
         binding.awaited = inspect.iscoroutinefunction(function)
         binding.function = function
         return function
+
+    def _load(self, routine: calls.Routine, payload: Payload) -> Any:
+        """Code that is large, or holds refs, is kept only for as long as its caller keeps it."""
+        if ids_in(payload):
+            return inputs.load_code(self._client, payload, routine.function_name)
+        return self._functions.get(routine.code, payload, routine.function_name)
 
     def _reply_for(self, caller: Caller, binding: Binding, call: int, value: Any) -> Reply:
         if binding.plain:
@@ -200,7 +206,6 @@ class Executor:
 
     def _error_reply(self, binding: Binding, call: int, error: BaseException) -> bytes:
         routine = binding.routine
-        kind: int = RESULT
         reported: RayError
         if isinstance(error, inputs.DependencyFailed):
             reported = error.task_error(routine.name)
@@ -215,8 +220,9 @@ class Executor:
                 session = self._client.settings.session
                 reported._actor_id = ids.actor_binary(actor.actor, session).hex()
             if results.should_retry(error, routine.retry_on):
-                kind = calls.RETRYABLE
-        return pack((kind, call, failure_payload(reported), 0))
+                summary = reported.traceback_str.strip().rpartition("\n")[2][:_SHORT_TEXT]
+                return pack((calls.RETRYABLE, call, failure_payload(reported), summary))
+        return pack((RESULT, call, failure_payload(reported), 0))
 
     def _wind_up(self, binding: Binding, call: int, reply: Reply) -> Reply:
         output.finish_lines()

@@ -6,7 +6,6 @@ import asyncio
 import collections
 import concurrent.futures
 import contextvars
-import os
 import queue
 import threading
 from collections.abc import Callable
@@ -101,11 +100,7 @@ class LoopLane:
         return outcome.result()
 
     def register(self, fd: int, on_readable: Callable[[], None]) -> None:
-        def watch() -> None:
-            self._loop.add_reader(fd, on_readable)
-            os.set_blocking(fd, True)  # the loop has just changed that, and replies rely on it
-
-        self._loop.call_soon_threadsafe(watch)
+        self._loop.call_soon_threadsafe(self._loop.add_reader, fd, on_readable)
 
     def unregister(self, fd: int) -> None:
         """On the loop's own thread."""

@@ -19,6 +19,7 @@ from miniray._client.output import OUTPUT_FLAG
 from miniray._dropin import alias
 from miniray._hooks import coverage_worker
 from miniray._hooks import runtime_env as _runtime_env
+from miniray._io import machine
 from miniray._io.poller import Poller
 from miniray._store.arena import Arena
 from miniray._wire import messages
@@ -60,7 +61,9 @@ def main(link_fd: int, answers_fd: int) -> NoReturn:
     os.register_at_fork(after_in_child=worker.abandon)
     client.dispatch(head.events.take())
     client.steward.start()
-    head.tell(messages.WorkerReady(scope.worker, _runtime_env.apply(welcome.runtime_env)))
+    machine.offer_to_the_kernel_first()
+    problem = _runtime_env.apply(welcome.runtime_env)
+    head.tell(messages.WorkerReady(scope.worker, problem, os.getpid()))
 
     code = worker.serve()
     worker.close()

@@ -17,10 +17,11 @@ from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from miniray._hooks import coverage_worker
-from miniray._io import interpreter
+from miniray._io import interpreter, machine
 from miniray._io.bell import Bell
 from miniray._io.reader import DescriptorReader
 from miniray._wire import messages
+from miniray._wire.framing import Frame
 from miniray._worker import process
 
 _PR_SET_PDEATHSIG = 1
@@ -28,24 +29,25 @@ _SAVE_COVERAGE_SECONDS = 2
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
 
-def main(head: socket.socket, arena_fds: Sequence[int], modules: Sequence[str] = ()) -> NoReturn:
+def main(head: socket.socket, settings: messages.Settings, modules: Sequence[str] = ()) -> NoReturn:
     try:
         for name in modules:
             with contextlib.suppress(Exception):  # the worker will meet the error and report it
                 importlib.import_module(name)
         coverage_worker.preload()
         gc.freeze()
-        _Template(head, arena_fds, warm=bool(modules)).serve()
+        _Template(head, settings, warm=bool(modules)).serve()
     except BaseException:
         traceback.print_exc()
     os._exit(0)
 
 
 class _Template:
-    def __init__(self, head: socket.socket, arena_fds: Sequence[int], warm: bool) -> None:
+    def __init__(self, head: socket.socket, settings: messages.Settings, warm: bool) -> None:
         self._head = head
         self._reader = DescriptorReader(head)
-        self._arena_fds = arena_fds
+        self._settings = settings
+        self._kernel_kills = machine.kernel_kills()
         self._can_fork = not warm or len(os.listdir("/proc/self/task")) == 1
         self._pids: dict[int, int] = {}
         self._templates: set[int] = set()
@@ -77,16 +79,21 @@ class _Template:
 
     def _obey(self, order: object) -> None:
         if isinstance(order, messages.StartWorker):
-            fds = self._reader.take_descriptors(2)
+            fds = self._take_descriptors(2)
             try:
                 self._pids[order.worker] = self._fork(fds, lambda: self._become_worker(order, fds))
             except OSError as error:
-                self._report(order.worker, str(error))
+                self._tell(messages.WorkerExited(order.worker, str(error)))
         elif isinstance(order, messages.StartTemplate):
-            fds = self._reader.take_descriptors(1)
+            fds = self._take_descriptors(1)
             self._templates.add(self._fork(fds, lambda: self._become_template(order, fds[0])))
         elif isinstance(order, messages.KillWorker) and order.worker in self._pids:
             self._kill([order.worker])
+
+    def _take_descriptors(self, count: int) -> list[int]:
+        if self._settings.portable:
+            self._tell(messages.DescriptorsReceived())
+        return self._reader.take_descriptors(count)
 
     def _kill(self, workers: list[int]) -> None:
         if coverage_worker.wanted():
@@ -130,14 +137,14 @@ class _Template:
         os._exit(1)
 
     def _become_template(self, order: messages.StartTemplate, fd: int) -> None:
-        main(socket.socket(fileno=fd), self._arena_fds, order.modules)
+        main(socket.socket(fileno=fd), self._settings, order.modules)
 
     def _become_worker(self, order: messages.StartWorker, fds: list[int]) -> None:
         if _prctl:
             _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         os.environ.update(order.variables)
         if order.fresh or not self._can_fork:
-            for fd in *fds, *self._arena_fds:
+            for fd in *fds, *self._settings.arena_fds:
                 os.set_inheritable(fd, True)
             extra = order.variables.get("PYTHONPATH", "").split(os.pathsep)
             sys.path[:0] = filter(None, extra)
@@ -151,11 +158,21 @@ class _Template:
             if ended:
                 del self._pids[worker]
                 _kill_group(pid)
-                self._report(worker, _describe(pid, os.waitstatus_to_exitcode(status)))
+                reason = self._describe(pid, os.waitstatus_to_exitcode(status))
+                self._tell(messages.WorkerExited(worker, reason))
 
-    def _report(self, worker: int, reason: str) -> None:
+    def _describe(self, pid: int, code: int) -> str:
+        if code >= 0:
+            return f"process {pid} exited with code {code}"
+        text = f"process {pid} was ended by signal {-code} ({signal.strsignal(-code)})"
+        if code == -signal.SIGKILL and (kills := machine.kernel_kills()) > self._kernel_kills:
+            self._kernel_kills = kills
+            return f"{text}, probably by the kernel, which has run out of memory"
+        return text
+
+    def _tell(self, message: Frame) -> None:
         with contextlib.suppress(ConnectionError):
-            self._head.sendall(messages.encode(messages.WorkerExited(worker, reason)))
+            self._head.sendall(messages.encode(message))
 
     def _end_children(self) -> None:
         self._kill(list(self._pids))
@@ -176,10 +193,3 @@ def _reseed() -> None:
         numpy_random.seed()
     if torch := sys.modules.get("torch"):
         torch.default_generator.seed()
-
-
-def _describe(pid: int, code: int) -> str:
-    if code >= 0:
-        return f"process {pid} exited with code {code}"
-    hint = ", as happens when memory runs out" if code == -signal.SIGKILL else ""
-    return f"process {pid} was ended by signal {-code} ({signal.strsignal(-code)}){hint}"

@@ -16,10 +16,10 @@ from miniray._client.scope import Scope
 from miniray._io.bell import Bell
 from miniray._io.poller import Poller
 from miniray._wire import calls, ids, messages
-from miniray._wire.calls import CALL
+from miniray._wire.calls import CALL, CALL_ID
 from miniray._wire.framing import not_a_message
 from miniray._wire.interface import load_interface
-from miniray._wire.payloads import failure_payload
+from miniray._wire.payloads import Payload, failure_payload
 from miniray._worker import inputs, output, results
 from miniray._worker.builtins import ActorExit
 from miniray._worker.caller import Caller
@@ -46,6 +46,7 @@ class Worker:
         self._reading_lane: LoopLane | None = None
         self._runs: collections.Counter[bytes] = collections.Counter()
         self._takes_no_calls = False
+        self._dismissed = False
         self._last_cancel: messages.Interrupt | None = None  # of a task that had begun
         self._client.workers[scope.worker] = self._hear
         self._client.hosts_workers = True
@@ -80,11 +81,12 @@ class Worker:
             if self._takes_no_calls:
                 continue
             if self._lanes:
-                self._lanes[routine.concurrency_group].submit((caller, binding, frame))
-            elif not frame[3] or caller.draw(frame[3]):
-                scope.running = frame[1], routine
+                lane = self._lanes.get(routine.concurrency_group) or self._open_system_lane(routine)
+                lane.submit((caller, binding, frame))
+            elif scope.actor or caller.draw(frame[CALL_ID]):
+                scope.running = frame[CALL_ID], routine
                 run(caller, binding, frame)
-                if routine.max_calls:
+                if routine.max_calls or self._dismissed:
                     self._count_run(routine)
         if reader.ended:
             (self._reading_lane or self._poller).unregister(caller.fd)
@@ -92,9 +94,20 @@ class Worker:
 
     def _count_run(self, routine: calls.Routine) -> None:
         self._runs[routine.code] += 1
-        if self._runs[routine.code] >= routine.max_calls:
+        if self._runs[routine.code] >= routine.max_calls or self._dismissed:
+            self._stop_taking_tasks()
+
+    def _stop_taking_tasks(self) -> None:
+        if not self._takes_no_calls:
             self._takes_no_calls = True
-            self._client.tell(messages.Leaving(self._scope.worker, None))
+            self._say_leaving(None)
+
+    def _say_leaving(self, error: Payload | None) -> None:
+        """Callers take this to mean that every reply has been written."""
+        for caller in [each for each in list(self._callers.values()) if each.is_behind]:
+            self._client.tell(messages.SetBlocked(self._scope.worker, True))
+            caller.finish_replies()
+        self._client.tell(messages.Leaving(self._scope.worker, error))
 
     def _run_jobs(self) -> None:
         self._bell.silence()
@@ -119,6 +132,9 @@ class Worker:
             self._cancel(message)
         elif isinstance(message, messages.Consumed):
             self._executor.note_progress(message.call, message.taken)
+        elif isinstance(message, messages.Dismiss):
+            self._dismissed = True
+            self._post(self._stop_taking_tasks)
         elif isinstance(message, messages.Retire):
             self._retire()
 
@@ -129,7 +145,7 @@ class Worker:
             if self._scope.running and self._scope.running[0] == message.call:
                 self._last_cancel = message
             self._interrupt()
-        for lane in self._lanes.values():
+        for lane in list(self._lanes.values()):
             lane.cancel(message.call)
         if message.recursive:
             self._client.cancel_children(message.call)
@@ -228,6 +244,12 @@ class Worker:
             if len(widths) == 1 and isinstance(lane := self._lanes[None], LoopLane):
                 self._reading_lane = lane
 
+    def _open_system_lane(self, routine: calls.Routine) -> Lane:
+        """Every actor has Ray's own group, which is the only one that it need not declare."""
+        lane = type(self._lanes[None])(self._executor, 1, functools.partial(self._post, _raise))
+        self._lanes[routine.concurrency_group] = lane
+        return lane
+
     def _leave(self, request: SystemExit) -> int:
         """An actor that ends on purpose is not restarted; any other exit counts as a crash."""
         output.finish_lines()
@@ -242,8 +264,11 @@ class Worker:
             if isinstance(request, _ConstructorFailed):
                 cause = request.error
             if not code:
-                error = failure_payload(ActorDiedError(cause, name))
-                self._client.tell(messages.Leaving(self._scope.worker, error))
+                error = ActorDiedError(cause, name)
+                if isinstance(request, _ConstructorFailed):
+                    text = f"Exception raised in creation task: {error}"
+                    self._client.tell(messages.Report(f"constructor of {actor.label}", text))
+                self._say_leaving(failure_payload(error))
                 self._run_shutdown_hook()
         if code and not isinstance(code, int):
             traceback.print_exception(request, limit=0)

@@ -154,10 +154,9 @@ def get_placement_group(placement_group_name: str) -> PlacementGroup:
     """The group of this name, in the current namespace."""
     if not placement_group_name:
         raise ValueError("Please supply a non-empty value to get_placement_group")
-    wanted = placement_group_name, _session.scope().client.settings.namespace
-    for creation, state in _groups():
-        if (creation.name, creation.namespace) == wanted and state != "REMOVED":
-            return _handle(creation.group)
+    wanted = _session.scope().client.settings.namespace, placement_group_name
+    for creation, _ in _groups(name=wanted):
+        return _handle(creation.group)
     raise ValueError(f"Failed to look up placement group with name: {placement_group_name}")
 
 
@@ -169,8 +168,10 @@ def get_current_placement_group() -> PlacementGroup | None:
 
 def placement_group_table(placement_group: PlacementGroup | None = None) -> dict[str, Any]:
     """A description of one group, or of every group by its id in hex."""
-    table = {row["placement_group_id"]: row for row in (_describe(*each) for each in _groups())}
-    return table if placement_group is None else table.get(placement_group.id.hex(), {})
+    if placement_group is None:
+        return {row["placement_group_id"]: row for row in (_describe(*each) for each in _groups())}
+    number = ids.from_binary(placement_group.id.binary(), _session.scope().client.settings.session)
+    return _describe(*found[0]) if number and (found := _groups(group=number)) else {}
 
 
 def _describe(creation: CreateGroup, state: str) -> dict[str, Any]:
@@ -187,8 +188,8 @@ def _describe(creation: CreateGroup, state: str) -> dict[str, Any]:
     }
 
 
-def _groups() -> list[tuple[CreateGroup, str]]:
-    listed = _session.scope().client.ask(messages.ListGroups())
+def _groups(**query: Any) -> list[tuple[CreateGroup, str]]:
+    listed = _session.scope().client.ask(messages.ListGroups(**query))
     return [(CreateGroup(*fields), state) for fields, state in listed]
 
 

@@ -101,7 +101,15 @@ def test_starvation_warns_with_the_holders_and_the_work_runs_later(start, capsys
     assert ray.get(ref) == "fed"
 
 
-def test_a_get_in_a_finalizer_that_interrupts_the_runtime_raises(start):
+def test_a_get_in_a_finalizer_on_the_runtimes_own_thread_raises(start, eventually):
+    def finalizer():
+        try:
+            ray.get(Link.remote().relay.remote([]))
+        except DeadlockError as error:
+            errors.append(str(error))
+
     start()
-    with ray.put(0)._client.lock, pytest.raises(DeadlockError, match="finalizer"):
-        ray.get(Link.remote().relay.remote([]))
+    errors = []
+    ray.put(0)._client.steward.post(finalizer)
+    eventually(lambda: errors)
+    assert "finalizer" in errors[0]

@@ -1,10 +1,12 @@
 """A cancel that lands at an awkward moment costs no memory, no CPU and no other task."""
 
+import sys
 import time
 
 import pytest
 
 from miniray._client.peer import Peer
+from miniray._io.writer import Writer
 from miniray.exceptions import TaskCancelledError
 
 LARGE = 200_000
@@ -21,17 +23,18 @@ def all_comes_back(ray, eventually):
 
 
 def test_a_task_that_was_sent_as_ctrl_c_came_does_not_keep_its_worker(ray, board, monkeypatch):
-    def send_and_be_interrupted(peer, call, ticket):
-        peer.writer.send(peer.frame(call, ticket))
-        interrupted.append(call)
-        raise KeyboardInterrupt
+    def send_and_be_interrupted(writer, ledger):
+        start(writer, ledger)
+        if sys._getframe(1).f_code is Peer.send.__code__:
+            interrupted.append(ledger)
+            raise KeyboardInterrupt
 
-    interrupted = []
+    interrupted, start = [], Writer.start
     step = ray.remote(lambda endless: board.wait("never") if endless else "ran")
     while not interrupted:  # only a task that finds an idle lease is sent by this thread
         ray.get(step.remote(False))
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-            patch.setattr(Peer, "send", send_and_be_interrupted)
+            patch.setattr(Writer, "start", send_and_be_interrupted)
             ray.cancel(step.remote(True))
             raise KeyboardInterrupt
     assert ray.get(step.remote(False), timeout=15) == "ran"

@@ -2,13 +2,13 @@
 
 import _thread
 import mmap
-import os
 import sys
 import weakref
 
 import numpy as np
 import pytest
 
+from miniray._store import copying
 from miniray._store.copying import LEAST_SHARE, copy
 
 SOURCE = np.random.default_rng(0).bytes(3 * LEAST_SHARE + 5)
@@ -23,7 +23,7 @@ def refuse(*args):
 def test_every_byte_arrives_and_none_beside_them(cores, lacks, monkeypatch):
     target = mmap.mmap(-1, len(SOURCE) + 6)
     with monkeypatch.context() as patch:
-        patch.setattr(os, "cpu_count", lambda: cores)
+        patch.setattr(copying, "cpu_count", lambda: cores)
         if lacks == "threads":
             patch.setattr(_thread, "start_new_thread", refuse)
         elif lacks == "numpy":
@@ -42,7 +42,7 @@ def test_a_thread_that_outlives_ctrl_c_holds_the_block(monkeypatch):
     block = type("Block", (), {})()
     alive = weakref.ref(block)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(os, "cpu_count", lambda: 2)
+        patch.setattr(copying, "cpu_count", lambda: 2)
         patch.setattr(_thread, "start_new_thread", start_and_interrupt)
         copy(SOURCE, mmap.mmap(-1, len(SOURCE)), 0, block)
     del block
@@ -57,7 +57,7 @@ def test_a_threads_error_reaches_the_caller(monkeypatch):
     def start_with_a_short_share(function, args):
         start(function, (args[0], args[1][1:], *args[2:]))
 
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    monkeypatch.setattr(copying, "cpu_count", lambda: 2)
     with monkeypatch.context() as patch, pytest.raises(ValueError, match="broadcast"):
         patch.setattr(_thread, "start_new_thread", start_with_a_short_share)
         copy(SOURCE, mmap.mmap(-1, len(SOURCE)), 0, None)

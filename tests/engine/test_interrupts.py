@@ -117,7 +117,8 @@ def test_a_result_is_not_freed_while_an_interrupt_delays_its_storing(start, monk
         ref = actor.ones.remote(200_000)
         with monkeypatch.context() as patch, contextlib.suppress(KeyboardInterrupt):
             patch.setattr(client, "resolve", interrupt)
-            ray.get(ref)
+            while True:  # `get` would lend the lock
+                client.board.pump_now()
         assert ref._value is None
         time.sleep(0.1)  # in which the worker lets go of the block
         zeros = ray.put(bytes(200_000))
@@ -154,22 +155,6 @@ def test_finalizers_may_call_in_the_middle_of_anything(driver, action):
             assert [ray.get(ref) for [ref] in ray.get(refs, timeout=20)] == list(range(10))
         over = True
     """).finish()
-
-
-def test_the_result_of_a_call_that_was_sent_but_not_recorded_is_freed(start, eventually):
-    ray = start(num_cpus=1)
-
-    @ray.remote
-    class Maker:
-        def zeros(self, count):
-            return bytes(count)
-
-    actor, client = Maker.remote(), ray._api.session.scope().client
-    ray.get(actor.zeros.remote(0))
-    with client.lock:
-        actor.zeros.remote(200_000)._call.peer.inflight.clear()
-    ray.get(actor.zeros.remote(0))
-    eventually(lambda: ray.available_resources() == ray.cluster_resources())
 
 
 def test_a_throttled_stream_goes_on_after_an_interrupted_next(start, monkeypatch):

@@ -1,3 +1,4 @@
+import errno
 import gc
 import os
 import random
@@ -117,3 +118,27 @@ def test_a_finalizer_may_pack_in_the_middle_of_packing(encode, frame):
         gc.set_threshold(*threshold)
         gc.callbacks.pop()
     assert packed == {expected}
+
+
+def test_descriptors_outlast_emsgsize_and_stay_open_until_their_receipt(ends):
+    class LikeMacOS(socket.socket):
+        refusals = 2
+
+        def sendmsg(self, *arguments):
+            self.refusals -= 1
+            if self.refusals >= 0:
+                raise OSError(errno.EMSGSIZE, "Message too long")
+            return super().sendmsg(*arguments)
+
+    with LikeMacOS(fileno=os.dup(ends[0].fileno())) as near:
+        writer, reader = Writer(near, lambda: None), DescriptorReader(ends[1])
+        writer.awaits_receipts = True
+        sent = os.open(os.devnull, os.O_RDONLY)
+        writer.send_with_descriptors(pack((1,)), [sent])
+        assert deliver(writer, reader) == [(1,)]
+        [received] = reader.take_descriptors(1)
+        assert os.path.sameopenfile(sent, received)
+        os.close(received)
+        writer.note_receipt()
+        with pytest.raises(OSError, match="Bad file"):
+            os.fstat(sent)

@@ -6,6 +6,7 @@ import functools
 import re
 
 from miniray._wire import messages
+from miniray._wire.deaths import Cause
 from miniray._wire.ids import maker_of
 from miniray._wire.messages import Shape
 from miniray._wire.payloads import Payload, ids_in
@@ -192,6 +193,8 @@ class Caller(Holder):
             self.fail_pending(queue)
 
     def on_lease_recalled(self, message):
+        if message.again:
+            self.tell(messages.RecallHeard(message.worker))
         for queue, link in self.leases(message.worker):
             self.take_back(queue, link)
             if not link.inflight:
@@ -200,7 +203,9 @@ class Caller(Holder):
     def on_worker_gone(self, message):
         for queue, link in self.leases(message.worker):
             self.take_back(queue, link)
-            self.lose(queue, link, final=message.group_removed)
+            self.lose(
+                queue, link, final=message.death[0] in (Cause.GROUP_REMOVED, Cause.OUT_OF_MEMORY)
+            )
         del self.task_links[message.worker]
 
     # Actors.

@@ -77,9 +77,8 @@ def _check_resources(world):
             assert pool.free[name] + taken == total, f"resources do not balance: {name}"
             assert taken <= total or name == "CPU", f"resources do not balance: {name} overdrawn"
         assert sum(pool.devices.values()) == pool.free.get("GPU", 0), "GPUs do not balance"
-    for request in scheduler.waiting:
-        pools = scheduler.groups.pools_for(request.shape)
-        assert all(pool.lacking(request.shape.demand) for pool in pools), "waits though it fits"
+    for wish in scheduler.backlog.wishes:
+        assert all(pool.lacking(wish.demand, wish) for pool in wish.pools()), "waits though it fits"
 
 
 def _check_leases_and_names(world):
@@ -98,7 +97,7 @@ def check_at_rest(world):
         assert not process.action, f"process {process.id} waits for an answer for ever"
     for worker in world.head.scheduler.workers.values():
         assert not worker.request or worker.request.is_for_actor, "a lease was never returned"
-    if not world.head.scheduler.waiting:
+    if not world.head.scheduler.backlog.wishes:
         for call in world.calls:
             assert call.endings == 1 or not call.caller.alive, f"not ended once: {call}"
 
@@ -106,7 +105,7 @@ def check_at_rest(world):
 def check_nothing_is_left(world):
     head = world.head
     assert not head.directory.entries, f"kept when not held: {list(head.directory.entries)}"
-    assert not head.scheduler.waiting, "a request is never served"
+    assert not head.scheduler.backlog.wishes, "a request is never served"
     assert not (head.actors.by_id or head.actors.named or head.actors.children)
     machine = head.scheduler.machine
     assert machine.free == machine.total, "resources do not balance at the end"

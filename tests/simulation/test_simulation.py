@@ -18,7 +18,7 @@ MUST_OCCUR = """
     Allocate Publish Fulfil TakeHold HandOver Release Reconcile Fetch Resolved RequestLease
     WithdrawRequest LeaseGranted LeaseRefused LeaseRecalled ReturnLease WorkerGone SetBlocked
     CreateActor FindActor KillActor OpenChannel CloseChannel ActorUp ActorDown Constructed
-    CreateGroup RemoveGroup Leaving Retire
+    CreateGroup RemoveGroup Leaving Retire Dismiss RecallHeard
 """.split()  # noqa: SIM905
 
 

@@ -12,7 +12,7 @@ class Worker(Caller):
         super().__init__(world, id_)
         self.callers = []
         self.running = self.actor = None
-        self.started = self.blocked = self.spent = self.retiring = False
+        self.started = self.blocked = self.spent = self.retiring = self.dismissed = False
 
     def wishes(self):
         if not self.running:
@@ -26,7 +26,7 @@ class Worker(Caller):
         yield from super().duties()
         if self.running:
             yield self.toggle_blocked if self.blocked else self.finish
-        elif self.retiring and self.actor:
+        elif (self.dismissed and not self.spent) or (self.retiring and self.actor):
             yield self.leave
         elif self.retiring and not self.calls:
             yield self.die
@@ -87,6 +87,9 @@ class Worker(Caller):
             self.leave()
         else:
             self.tell(messages.Constructed(self.id))
+
+    def on_dismiss(self, _):
+        self.dismissed = True
 
     def on_retire(self, _):
         self.retiring = True

@@ -17,6 +17,7 @@ from tests.simulation.worker import Worker
 
 RESOURCES = {"CPU": 4.0, "GPU": 1.0}
 MEMORY, DISK = range(8 * mmap.PAGESIZE), range(8 * mmap.PAGESIZE, 16 * mmap.PAGESIZE)
+TUNING = {"memory_usage_threshold": 0.95, "min_memory_free_bytes": -1}
 MOST_STEPS_TO_REST = 20_000
 
 
@@ -29,7 +30,7 @@ class World:
 
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
-        settings = types.SimpleNamespace(session=bytes(20), resources=RESOURCES)
+        settings = types.SimpleNamespace(session=bytes(20), resources=RESOURCES, tuning=TUNING)
         self.head = Head(self, settings, MEMORY, DISK)
         self.processes = {}  # those whose exit the head has not been told
         self.speeds = collections.defaultdict(lambda: rng.choice([0.1, 1, 1, 5]))
@@ -51,7 +52,9 @@ class World:
         for group in self.head.scheduler.groups.by_id:
             self.driver.tell(messages.RemoveGroup(group))
         self.kill_actors(lambda actor: actor.detached)
-        if self.head.scheduler.waiting:  # starved by actors that its own arguments keep alive
+        if (
+            self.head.scheduler.backlog.wishes
+        ):  # starved by actors that its own arguments keep alive
             self.kill_actors(lambda _: True)
         invariants.check_at_rest(self)
         invariants.check_nothing_is_left(self)
@@ -85,6 +88,8 @@ class World:
         living = [each for each in self.processes.values() if each.alive]
         if len(living) > 1 and rng.random() < self.death_rate:
             return rng.choice(living[1:]).die
+        if rng.random() < self.death_rate / 3:
+            return lambda: self.head.memory.observe(100, 100, lambda _: rng.randrange(4), {})
         if self.timers and rng.random() < 0.02:
             return self.timers.pop(rng.randrange(len(self.timers)))
         if rng.random() > self.wish_rate and (move := self.due_move()):
@@ -153,7 +158,8 @@ class World:
 
     def send(self, client, message, link=None):
         self.seen[type(message)] += 1
-        if client in self.processes:
+        # The models have no cycles, and a request that starves asks for collections for ever.
+        if client in self.processes and type(message) is not messages.CollectGarbage:
             self.processes[client].inbox.append((_unpack(messages.encode(message)), link))
 
     def introduce(self, caller, message, worker, tickets):

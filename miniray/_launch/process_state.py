@@ -1,0 +1,35 @@
+"""What a driver's process needs to be like while a runtime runs."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+import sys
+from typing import NoReturn
+
+
+def fill_closed_streams() -> None:
+    """Our files would otherwise get the numbers 0 to 2, and whatever is printed with them."""
+    while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(fd, True)
+    os.close(fd)
+
+
+def _exit_through_handlers(number: int, _: object) -> NoReturn:
+    sys.exit(number)
+
+
+def catch_sigterm() -> None:
+    """As on Ray, SIGTERM runs `finally` blocks and exit handlers. A program's own handler stays."""
+    _swap_sigterm(signal.SIG_DFL, _exit_through_handlers)
+
+
+def release_sigterm() -> None:
+    _swap_sigterm(_exit_through_handlers, signal.SIG_DFL)
+
+
+def _swap_sigterm(old: signal._HANDLER, new: signal._HANDLER) -> None:
+    if signal.getsignal(signal.SIGTERM) is old:
+        with contextlib.suppress(ValueError):  # this is not the main thread
+            signal.signal(signal.SIGTERM, new)

@@ -1,0 +1,79 @@
+"""The head's work for each waiting request does not grow with their number."""
+
+import sys
+
+import pytest
+
+from miniray._wire import messages
+from miniray._wire.quantities import demand_of
+from tests.engine.head import QuietHead, shape
+
+
+def pending_groups(head, count):
+    for id_ in range(1, count + 1):
+        bundles = [demand_of({"CPU": 2})]
+        head.tell(messages.CreateGroup(id_, 0, bundles, "PACK", f"g{id_}", "", False))
+        head.tell(messages.RequestLease(id_, shape(group=id_, CPU=1), 0, "task"))
+    for id_ in range(1, count + 1):
+        assert head.head.scheduler.groups.by_id[id_].state == "CREATED"
+        head.tell(messages.RemoveGroup(id_))
+
+
+def served_in_order(head, shapes):
+    for queue, each in enumerate(shapes):
+        head.tell(messages.RequestLease(queue, each, 0, "task"))
+    served = []
+    while grants := head.take(messages.LeaseGranted):
+        for grant in grants:
+            served.append(grant.queue)
+            head.tell(messages.ReturnLease(grant.worker, True))
+    assert served == list(range(len(shapes)))
+
+
+def distinct_shapes(head, count):
+    served_in_order(head, [shape(CPU=1, memory=1 + n) for n in range(count)])
+
+
+def distinct_scarce_amounts(head, count):
+    served_in_order(head, [shape(memory=600_000 + 97 * n) for n in range(count)])
+
+
+def calls_made(case, count):
+    def note(*_):
+        nonlocal calls
+        calls += 1
+
+    calls, head = 0, QuietHead(CPU=3, memory=1_000_000)
+    sys.setprofile(note)
+    try:
+        case(head, count)
+    finally:
+        sys.setprofile(None)
+    return calls
+
+
+@pytest.mark.parametrize("case", [pending_groups, distinct_shapes, distinct_scarce_amounts])
+def test_ten_times_the_requests_make_about_ten_times_the_calls(case):
+    assert calls_made(case, 400) < 13 * calls_made(case, 40)
+
+
+def test_a_reservation_lapses_and_returns_once_the_long_task_has_ended():
+    head = QuietHead(CPU=2)
+
+    def ask(queue, cpus):
+        head.tell(messages.RequestLease(queue, shape(CPU=cpus), 0, "task"))
+        return head.take(messages.LeaseGranted)
+
+    [long] = ask(1, cpus=1)
+    assert ask(2, cpus=2) == []
+    head.timers.clear()
+    assert ask(3, cpus=1) == []
+    head.timers.pop()()
+    head.catch_up()
+    [small] = head.take(messages.LeaseGranted)
+    head.tell(messages.ReturnLease(small.worker, True))
+    [small] = ask(4, cpus=1)
+    head.tell(messages.ReturnLease(long.worker, True))
+    assert ask(5, cpus=1) == []
+    head.tell(messages.ReturnLease(small.worker, True))
+    assert [grant.queue for grant in head.take(messages.LeaseGranted)] == [2]
