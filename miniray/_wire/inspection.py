@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -65,15 +66,18 @@ def examine(
         if trail:
             lines.append(f"{indent}Serializing '{path[-1]}' {show(value)}...")
         lines.append(f"{indent}!!! FAIL serialization: {problem}")
-        explained = False
-        with contextlib.suppress(Exception):  # listing the parts can run the value's own code
-            for key, part in _parts(value) if len(trail) < depth else ():
-                explained |= visit(part, (*path, key), value, (*trail, id(value)))
-                if len(faults) >= most_faults:
-                    break
-        if not explained:
+        if len(trail) >= depth or not visit_parts(value, path, (*trail, id(value))):
             faults.append(FailureTuple(value, path, parent))
         return True
+
+    def visit_parts(value: Any, path: tuple[str, ...], trail: tuple[int, ...]) -> bool:
+        explained = False
+        with contextlib.suppress(Exception):  # listing the parts can run the value's own code
+            for key, part in itertools.takewhile(
+                lambda _: len(faults) < most_faults, _parts(value)
+            ):
+                explained |= visit(part, (*path, key), value, trail)
+        return explained
 
     if visit(value, () if name is None else (name,), None, ()):
         lines += _RULE, *(f"{fault} was found to be non-serializable." for fault in faults)
