@@ -46,7 +46,8 @@ def main(argv: list[str]) -> int:
             costs = [_measure(name, size) for size in (case.size // 10, case.size) * options.runs]
         except MeasurementError as error:
             print(f"error: {error}", file=sys.stderr)
-            return 1
+            all_linear = False
+            continue
         tenth, whole = _median(costs[::2]), _median(costs[1::2])
         linear = is_linear(tenth, whole)
         all_linear = all_linear and linear

@@ -5,6 +5,7 @@ import random
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -27,10 +28,11 @@ class Killer:
         self.victims: set[int] = set()  # of the latest storm
 
     @contextlib.contextmanager
-    def storm(self) -> Iterator[None]:
+    def storm(self, seconds: float) -> Iterator[None]:
+        """It ends on time even if its block does not: spaced retries might never outrun it."""
         self.victims = set()
         over = threading.Event()
-        thread = threading.Thread(target=self._kill_until, args=(over,), daemon=True)
+        thread = threading.Thread(target=self._kill_until, args=(over, seconds), daemon=True)
         thread.start()
         try:
             yield
@@ -38,8 +40,11 @@ class Killer:
             over.set()
             thread.join()
 
-    def _kill_until(self, over: threading.Event) -> None:
+    def _kill_until(self, over: threading.Event, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
         while not over.wait(self._random.expovariate(1 / _MEAN_SECONDS_BETWEEN_KILLS)):
+            if time.monotonic() > deadline:
+                return
             with contextlib.suppress(psutil.NoSuchProcess, IndexError):
                 victim = self._random.choice(self._template.children(recursive=True))
                 # A second template has one thread, and its death would end the runtime.

@@ -8,6 +8,7 @@ import os
 import sys
 import tempfile
 import time
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,7 +17,9 @@ import psutil
 import miniray as ray
 from bench.processes import family
 from bench.soak import programs, vitals
+from bench.soak.bystanders import Crowd, Handlers
 from bench.soak.chaos import Interrupter, Killer
+from bench.soak.stalls import Stalls
 from bench.soak.work import Claim, Work
 from miniray.exceptions import RaySystemError
 
@@ -50,6 +53,12 @@ class _Soak:
         self._work.was_killed = lambda pid: pid in self.killer.victims
         self.killer = Killer(seed, processes["template"], self._elders)
         self.interrupter = Interrupter(seed)
+        self._aside = self._work.for_bystanders(seed + 1)
+        self.handlers = Handlers(seed, lambda: self._work_aside("a signal handler"))
+        self.crowd = Crowd(lambda: self._work_aside("a thread"))
+        self.stalls = Stalls(folder, self._work.elder_actors(), self._fail)
+        self._stdout = sys.stdout
+        self._wrong_aside: list[str] = []
         self.operations = self.excused = self.wrong = 0
         self.failures: list[str] = []
         self.samples: list[vitals.Sample] = []
@@ -57,28 +66,54 @@ class _Soak:
     def run(self, seconds: float) -> None:
         began = time.monotonic()
         cycle = min(_LONGEST_CYCLE_SECONDS, seconds / _FEWEST_CYCLES)
-        while (left := began + seconds - time.monotonic()) > 0:
+        while (left := began + seconds - time.monotonic()) > 0 or len(
+            self.samples
+        ) < _FEWEST_CYCLES:
+            length = min(cycle, left) if len(self.samples) >= _FEWEST_CYCLES else cycle
             with self.interrupter.installed():
-                with self.killer.storm():
-                    self._work_for(min(cycle, left) * _STORM_SHARE, stormy=True)
+                storm = length * _STORM_SHARE
+                with self.crowd.burst(), self.killer.storm(storm):
+                    self._work_for(storm, stormy=True)
                 self._settle()
-                self._work_for(min(cycle, left) * (1 - _STORM_SHARE), stormy=False)
+                half_calm = (length - storm) / 2
+                by_signal = len(self.samples) % 2 == 0
+                with self.stalls.of_a_caller(by_signal), self.stalls.of_stdout():
+                    self._work_for(half_calm, stormy=False)
+                with self.crowd.burst():
+                    self._work_for(half_calm, stormy=False)
             self._settle()
             if cycle == _LONGEST_CYCLE_SECONDS:
                 self._await_rest()
             self._take_sample(time.monotonic() - began)
 
     def _work_for(self, seconds: float, stormy: bool) -> None:
-        deadline, work = time.monotonic() + seconds, self._work
-        work.stormy = stormy
-        while time.monotonic() < deadline:
-            _expect_progress()
-            claims = [
-                (each, self.interrupter.persist(each) if work.is_interruptible(each) else each())
-                for each in work.choose(_OPERATIONS_AT_ONCE)
-            ]
-            for operation, claim in claims:
-                self._check(operation.__name__, claim, stormy)
+        deadline = time.monotonic() + seconds
+        self._work.stormy = stormy
+        with self.handlers.firing():
+            self._work_once(stormy)
+            while time.monotonic() < deadline:
+                self._work_once(stormy)
+
+    def _work_once(self, stormy: bool) -> None:
+        _expect_progress()
+        work = self._work
+        claims = [
+            (each, self.interrupter.persist(each) if work.is_interruptible(each) else each())
+            for each in work.choose(_OPERATIONS_AT_ONCE)
+        ]
+        for operation, claim in claims:
+            self._check(operation.__name__, claim, stormy)
+
+    def _work_aside(self, where: str) -> None:
+        """Ctrl-C passes through, to the step that the handler came in on. It may not print."""
+        [operation] = self._aside.choose(1)
+        name = f"{operation.__name__}, in {where},"
+        try:
+            claim = operation()
+            if (seen := claim.observe()) != claim.expected:
+                self._wrong_aside.append(f"{name} gave {seen}, and not {claim.expected}")
+        except Exception:
+            self._wrong_aside.append(f"{name} raised:\n{traceback.format_exc()}")
 
     def _check(self, name: str, claim: Claim, stormy: bool) -> None:
         self.operations += 1
@@ -96,6 +131,9 @@ class _Soak:
     def _settle(self) -> None:
         """With no work out, every CPU and every byte of the object store must come back."""
         _expect_progress()
+        while self._wrong_aside:
+            self.wrong += 1
+            self._fail(self._wrong_aside.pop(0))
         self._await(lambda: not any(map(psutil.pid_exists, self.killer.victims)))
         self._work.await_actors()
         gc.collect()
@@ -116,7 +154,7 @@ class _Soak:
 
     def _fail(self, text: str) -> None:
         self.failures.append(text)
-        print(f"FAILED: {text}", flush=True)
+        print(f"FAILED: {text}", file=self._stdout, flush=True)
 
     def _take_sample(self, seconds: float) -> None:
         self.samples.append(vitals.sample(self._head, self._elders))
@@ -156,7 +194,9 @@ def _report(soak: _Soak) -> bool:
     print(
         f"\n{soak.operations:,} operations under {soak.killer.count:,} kills and"
         f" {soak.interrupter.count:,} Ctrl-Cs: {soak.wrong} wrong answers, and"
-        f" {soak.excused:,} errors that a kill allows."
+        f" {soak.excused:,} errors that a kill allows.\n"
+        f"Beside them: {soak.handlers.count:,} operations in signal handlers,"
+        f" {soak.crowd.count:,} on other threads, and {soak.stalls.count:,} stalled readers."
     )
     trends = vitals.trends(soak.samples)
     for name, (early, late, flat) in trends.items():

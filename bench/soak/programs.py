@@ -1,9 +1,10 @@
 """The tasks and actors of the soak."""
 
 import asyncio
+import ctypes
 import os
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,35 @@ def ask(actor: Any, number: int) -> int:
     return answer
 
 
+@task
+def print_lines(lines: list[str]) -> None:
+    for line in lines:
+        print(line)
+
+
+@ray.remote
+class Caller:
+    def call_and_stall(
+        self,
+        actors: list[Any],
+        numbers: Sequence[int],
+        length: int,
+        gate: str,
+        fifo: str,
+        hold_gil: bool,
+    ) -> list[tuple[int, int, int]]:
+        """The replies start when `gate` goes, and the stall ends when `fifo` is closed."""
+        ray.get([actor.pid.remote() for actor in actors])  # so that each call is sent at once
+        refs = [actor.array_after.remote(gate, n, length) for actor in actors for n in numbers]
+        library = (ctypes.PyDLL if hold_gil else ctypes.CDLL)(None)
+        with open(fifo, "rb") as stall:
+            library.read(stall.fileno(), ctypes.create_string_buffer(1), ctypes.c_size_t(1))
+        return [describe(array) for array in ray.get(refs)]
+
+    def pid(self) -> int:
+        return os.getpid()
+
+
 @lasting
 class Ledger:
     def __init__(self) -> None:
@@ -103,6 +133,11 @@ class Ledger:
     def echo(self, value: Any) -> Any:
         return value
 
+    def array_after(self, gate: str, number: int, length: int) -> np.ndarray:
+        while os.path.exists(gate):
+            time.sleep(0.005)
+        return filled(number, length)
+
     def pid(self) -> int:
         return os.getpid()
 
@@ -112,6 +147,11 @@ class Waiter:
     async def echo(self, value: Any, seconds: float = 0) -> Any:
         await asyncio.sleep(seconds)
         return value
+
+    async def array_after(self, gate: str, number: int, length: int) -> np.ndarray:
+        while os.path.exists(gate):
+            await asyncio.sleep(0.005)
+        return filled(number, length)
 
     async def describe_inside(self, box: dict[str, Any]) -> tuple[int, int, int]:
         return describe(await box["ref"])

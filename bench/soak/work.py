@@ -4,6 +4,7 @@ An operation makes its calls and returns a `Claim`. Ctrl-C may cut short either 
 the claim's `observe`, which is then run again.
 """
 
+import copy
 import itertools
 import random
 from collections.abc import Callable
@@ -74,12 +75,32 @@ class Work:
         self.stormy = False
         self.was_killed: Callable[[int], bool] = lambda pid: False
 
+    def for_bystanders(self, seed: int) -> "Work":
+        """Work for handlers and threads. It uses the same actors, and upsets no other's model."""
+        aside = copy.copy(self)
+        aside._random = random.Random(seed)
+        aside._operations = {
+            aside.tasks: 1,
+            aside.task_that_raises: 1,
+            aside.chain: 1,
+            aside.wait_loop: 1,
+            aside.array_argument: 2,
+            aside.array_result: 2,
+            aside.ref_in_argument: 1,
+            aside.actor_calls: 6,
+            aside.put_and_get: 4,
+        }
+        return aside
+
     def choose(self, count: int) -> list[Callable[[], Claim]]:
         return self._random.choices([*self._operations], [*self._operations.values()], k=count)
 
     def elders(self) -> set[int]:
         """The processes of an actor of each kind, to be spared so that a leak in them shows."""
-        return set(ray.get([self._ledgers[0].pid.remote(), self._waiters[0].pid.remote()]))
+        return set(ray.get([actor.pid.remote() for actor in self.elder_actors()]))
+
+    def elder_actors(self) -> list[Any]:
+        return [self._ledgers[0], self._waiters[0]]
 
     def await_actors(self) -> None:
         ray.get([actor.pid.remote() for actor in self._ledgers + self._waiters])
@@ -195,6 +216,15 @@ class Work:
             ]
 
         return Claim(out_of_order, [])
+
+    def actor_calls(self) -> Claim:
+        numbers, actor = self._numbers(5), self._random.choice(self._ledgers + self._waiters)
+        return _gives([actor.echo.remote(number) for number in numbers], numbers)
+
+    def put_and_get(self) -> Claim:
+        number, length = self._array()
+        ref = ray.put(filled(number, length))
+        return Claim(lambda: describe(ray.get(ref)), (number, number, length))
 
     def async_calls(self) -> Claim:
         numbers, waiter = self._numbers(30), self._random.choice(self._waiters)
