@@ -13,16 +13,18 @@ from miniray._api import session as _session
 from miniray._api import signature as _signature
 from miniray._api.generic import T
 from miniray._api.handles import ActorHandle
-from miniray._api.options import Options, value_or
+from miniray._api.options import Options, count_or, value_or
 from miniray._client import code
 from miniray._client.call import capture
 from miniray._client.client import Client
 from miniray._client.scope import EXIT_REQUESTED, current_scope
 from miniray._client.values import payload_of
+from miniray._launch.settings import check_namespace
 from miniray._wire import messages, pickling
 from miniray._wire.interface import Interface, Method, load_interface
 from miniray._worker.builtins import BUILT_IN_METHODS, ActorExit
 from miniray.exceptions import ActorAlreadyExistsError, AsyncioActorExit
+from miniray.exceptions._warnings import refuse_as_ray
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -122,10 +124,13 @@ class ActorClass(Generic[T]):
 
     def __init__(self, cls: type, options: Options, *namespace: object) -> None:
         if namespace:  # Python took this class for a metaclass
+            bases: Any = options
+            base: Any = next(each for each in bases if isinstance(each, ActorClass))
+            name = base.__ray_actor_class__.__name__
             raise ActorClassInheritanceException(
-                f"Attempted to define subclass '{cls}' of an actor class. Inheriting from actor"
-                " classes is not currently supported. Inherit from a plain class, and decorate"
-                " the subclass."
+                f"Attempted to define subclass '{cls}' of actor class '{name}'."
+                " Inheriting from actor classes is not currently supported. Inherit from a plain"
+                " class, and decorate the subclass."
             )
         self._definition = _Definition(cls)
         self._default_options = _options.validate("actors", options)
@@ -163,8 +168,10 @@ class ActorClass(Generic[T]):
         """Start an actor, and return its handle without waiting for the constructor."""
         definition, options = self._definition, self._default_options
         name, namespace = options.get("name"), options.get("namespace")
-        if name == "" or namespace == "":
-            raise ValueError("Actor name cannot be an empty string, and neither can its namespace.")
+        if name == "":
+            raise ValueError("Actor name cannot be an empty string.")
+        check_namespace(namespace)
+        _options.check_names(options)
         scope = _session.scope()
         client = scope.client
         namespace = namespace or client.settings.namespace
@@ -173,8 +180,7 @@ class ActorClass(Generic[T]):
             return ActorHandle(*found)
         _signature.check(definition.methods["__init__"].parameters, len(args), tuple(kwargs))
         interface = pickling.dumps(self._interface())
-        asks_for_resources = any(options.get(each) is not None for each in _RESOURCE_OPTIONS)
-        shape = placing.shape_of(scope, options, default_cpus=1 if asks_for_resources else 0)
+        shape = placing.shape_of_actor(scope, options, definition.cls.__name__)
         exported = definition.code_for(client)
         arguments, keeps, dependencies = capture(client, args, kwargs)
         default_lifetime = "detached" if client.settings.detached_by_default else None
@@ -186,7 +192,7 @@ class ActorClass(Generic[T]):
             name=name,
             namespace=namespace,
             detached=value_or(options, "lifetime", default_lifetime) == "detached",
-            max_restarts=value_or(options, "max_restarts", 0),
+            max_restarts=count_or(options, "max_restarts", 0, bits=64),
             interface=interface,
             code=payload_of(exported.value),
             arguments=arguments,
@@ -198,21 +204,27 @@ class ActorClass(Generic[T]):
             return ActorHandle(actor, interface)
         raise ActorAlreadyExistsError(
             f"The name {name} (namespace={namespace}) is already taken. Please use a different"
-            f" name or get the existing actor using ray.get_actor({name!r}, {namespace!r})."
+            f" name or get the existing actor using ray.get_actor({name!r},"
+            f" namespace={namespace!r})."
         )
 
     def _interface(self) -> Interface:
         definition, options = self._definition, self._default_options
         default_width = _DEFAULT_ASYNC_CONCURRENCY if definition.is_async else 1
-        width = value_or(options, "max_concurrency", default_width)
+        width = count_or(options, "max_concurrency", default_width)
         groups = value_or(options, "concurrency_groups", {})
         if width < 1 or not all(isinstance(n, int) and n >= 1 for n in groups.values()):
             raise ValueError("max_concurrency and each concurrency group must be at least 1.")
+        for name, method in definition.methods.items():
+            group = method.options.get("concurrency_group")
+            if group is not None and group not in groups:
+                refuse_as_ray(AssertionError(f"{name} is in an undefined concurrency group."))
         concurrent = definition.is_async or width > 1
         unordered = value_or(options, "allow_out_of_order_execution", concurrent)
         if concurrent and not unordered:
+            kind = "async" if definition.is_async else "multi-threaded"
             raise ValueError(
-                "If you're using async or multi-threaded actors, Ray can't execute actor tasks in"
+                f"If you're using {kind} actors, Ray can't execute actor tasks in"
                 " order. Set `allow_out_of_order_execution=True` to allow out-of-order execution."
             )
         return Interface(
@@ -224,7 +236,7 @@ class ActorClass(Generic[T]):
             concurrency_groups=groups,
             ordered=not unordered,
             max_task_retries=value_or(options, "max_task_retries", 0),
-            max_pending_calls=value_or(options, "max_pending_calls", -1),
+            max_pending_calls=count_or(options, "max_pending_calls", -1),
         )
 
     def __getattr__(self, name: str) -> Any:

@@ -1,4 +1,4 @@
-"""What `init` returns."""
+"""What `init` returns, and what it remembers between runs."""
 
 from __future__ import annotations
 
@@ -12,8 +12,28 @@ from miniray._client.scope import current_scope
 from miniray._dropin.alias import RAY_VERSION
 from miniray._launch.settings import NODE_ADDRESS
 from miniray._wire import ids
+from miniray.exceptions._warnings import refuse_as_ray
 
 _session_dirs: dict[bytes, str] = {}
+
+
+class _StartOnRay:
+    """`get_runtime_context` starts a runtime on Ray, which a later `init` then runs into."""
+
+    happened = False
+
+    def check(self, ignore_reinit_error: bool) -> None:
+        happened, self.happened = self.happened, False
+        if happened and not ignore_reinit_error:
+            refuse_as_ray(
+                RuntimeError(
+                    "Maybe you called ray.init twice by accident? get_runtime_context() has"
+                    " already started a runtime."
+                )
+            )
+
+
+start_on_ray = _StartOnRay()
 
 
 def session_name(session: bytes) -> str:
@@ -52,7 +72,7 @@ class BaseContext(Mapping[str, Any]):
         self, client: Client, shutdown: Callable[[], None], temp_dir: str | None = None
     ) -> None:
         session = client.settings.session
-        parent = os.path.abspath(temp_dir or os.environ.get("TMPDIR") or "/tmp")
+        parent = os.path.abspath(os.fsdecode(temp_dir or os.environ.get("TMPDIR") or "/tmp"))
         folder = _session_dirs.setdefault(session, os.path.join(parent, session_name(session)))
         self._shutdown = shutdown
         self.python_version = platform.python_version()

@@ -13,7 +13,10 @@ from miniray._api.handles import ActorHandle
 from miniray._api.remote_function import RemoteFunction
 from miniray._client.refs import ObjectRef
 from miniray._client.streams import ObjectRefGenerator
+from miniray._launch.settings import check_namespace
 from miniray._wire import messages
+from miniray.exceptions import ActorHandleNotFoundError
+from miniray.exceptions._warnings import refuse_as_ray
 
 if TYPE_CHECKING:
     from miniray._api.decorator_types import Decorator, ManyResultsDecorator
@@ -56,10 +59,11 @@ def _make_remote(definition: Any, options: dict[str, Any]) -> RemoteFunction | A
 
 def get_actor(name: str, namespace: str | None = None) -> ActorHandle:
     """The handle of a named actor."""
-    if not name or namespace == "":
-        raise ValueError("Please supply a non-empty value to get_actor, as name and as namespace.")
-    if not isinstance(name, str) or not isinstance(namespace, str | None):
-        raise TypeError("An actor's name and namespace must be strings.")
+    if not name:
+        raise ValueError("Please supply a non-empty value to get_actor")
+    if not isinstance(name, str):
+        raise TypeError(f"An actor's name must be a string, not {type(name)}.")
+    check_namespace(namespace)
     client = _session.scope().client
     if found := client.find_actor(name, namespace or client.settings.namespace):
         return ActorHandle(*found)
@@ -79,7 +83,14 @@ def kill(actor: ActorHandle, *, no_restart: bool = True) -> None:
     actor._ray_actor._client.check_not_forked()
     client = _session.scope().client
     if actor._ray_actor._client is client:
-        client.ask(messages.KillActor(actor._ray_actor._id, no_restart))
+        client.ask(messages.KillActor(actor._ray_actor._id, bool(no_restart)))
+    else:
+        refuse_as_ray(
+            ActorHandleNotFoundError(
+                "ActorHandle objects are not valid across Ray sessions. This one is from before"
+                " the last shutdown."
+            )
+        )
 
 
 def cancel(
@@ -97,4 +108,4 @@ def cancel(
         )
     if force and (call := ref._call) and call.target.actor is not None:
         raise ValueError("force=True is not supported for actor tasks.")
-    ref._client.cancel(ref, force, recursive)
+    ref._client.cancel(ref, bool(force), bool(recursive))

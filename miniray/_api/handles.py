@@ -12,11 +12,11 @@ from miniray._api.options import Options
 from miniray._api.signature import Decorated
 from miniray._client.call import Target
 from miniray._client.refs import ObjectRef
-from miniray._client.scope import current_scope
+from miniray._client.scope import Scope, current_scope
 from miniray._wire import ids
 from miniray._wire.id_types import ActorID
 from miniray._wire.interface import Interface, load_interface
-from miniray.exceptions import ActorHandleNotFoundError
+from miniray.exceptions import ActorHandleNotFoundError, RaySystemError
 
 
 class ActorMethod:
@@ -39,7 +39,11 @@ class ActorMethod:
         """Queue the call, and return at once with a ref for its result."""
         if kwargs or len(args) not in self._counts:
             _signature.check(self._parameters, len(args), tuple(kwargs))
-        return (self._target or self._bind()).submit(args, kwargs)
+        try:
+            return (self._target or self._bind()).submit(args, kwargs)
+        except RaySystemError:
+            self._scope()
+            raise
 
     def options(self, **options: Any) -> ActorMethod:
         """The same method with these options changed."""
@@ -52,17 +56,23 @@ class ActorMethod:
     def _remote(self, args: Any = None, kwargs: Any = None, **options: Any) -> Any:
         return self.options(**options).remote(*args or (), **kwargs or {})
 
+    def _scope(self) -> Scope:
+        """The caller's, which must be of the actor's own run."""
+        scope = current_scope()
+        if scope is None or scope.client is not self._actor._client:
+            self._actor._client.check_not_forked()
+            raise ActorHandleNotFoundError(
+                "Can't find this handle's actor. It might be dead or it's from a different"
+                " cluster: its run of miniray has been shut down."
+            ) from None
+        return scope
+
     def _bind(self) -> Target | Decorated:
         client, options = self._actor._client, self._options
         interface = load_interface(self._pickled_interface)
-        scope = current_scope()
-        if scope is None or scope.client is not client:
-            client.check_not_forked()
-            raise ActorHandleNotFoundError(
-                "This handle's actor belonged to a run of miniray that has been shut down."
-            )
+        scope = self._scope()
         group = options.get("concurrency_group")
-        if group is not None and group not in interface.concurrency_groups:
+        if group not in (None, "_ray_system") and group not in interface.concurrency_groups:
             raise ValueError(f"{interface.class_name} has no concurrency group {group!r}.")
         name = f"{interface.class_name}.{self._method_name}"
         routine = _options.routine_of(
@@ -75,7 +85,7 @@ class ActorMethod:
         channel = client.channel_for(
             self._actor._id, scope.worker, interface.ordered, interface.max_pending_calls
         )
-        retries = _options.value_or(options, "max_task_retries", interface.max_task_retries)
+        retries = _options.count_or(options, "max_task_retries", interface.max_task_retries)
         plain = Target(client, channel, routine, retries, actor=self._actor)
         decorator = self._method.decorator
         self._target = Decorated(plain, self._method.parameters, decorator) if decorator else plain

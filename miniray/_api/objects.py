@@ -14,11 +14,13 @@ from miniray._client.streams import ObjectRefGenerator
 from miniray._client.values import Failure
 from miniray._wire.serialization import name_subject
 from miniray.exceptions import GetTimeoutError
+from miniray.exceptions._warnings import refuse_as_ray
 
 T = TypeVar("T")
 Waitable = TypeVar("Waitable", bound="ObjectRef[Any] | ObjectRefGenerator")
 
 _TIMED_OUT = "Get timed out: some object(s) not ready."
+_LONGEST_TIMEOUT = 9e15  # Ray counts milliseconds in 64 bits
 
 
 def put(value: T, *, _owner: object = None) -> ObjectRef[T]:
@@ -45,10 +47,8 @@ def get(object_refs: list[ObjectRef[T]], *, timeout: float | None = None) -> lis
 def get(object_refs: list[Any], *, timeout: float | None = None) -> list[Any]: ...
 def get(object_refs: Any, *, timeout: float | None = None) -> Any:
     """The value of a ref, or the values of a list of refs. A call's error is raised here."""
-    if timeout is not None and timeout < 0:
-        if timeout != -1:
-            raise ValueError(f"The 'timeout' argument must be nonnegative. Received {timeout}")
-        timeout = None
+    if timeout is not None:
+        timeout = None if timeout == -1 else _seconds(timeout)
     if type(object_refs) is ObjectRef:
         if object_refs._value is None and not waiting.wait_for_one(object_refs, timeout):
             raise GetTimeoutError(_TIMED_OUT)
@@ -62,6 +62,22 @@ def get(object_refs: Any, *, timeout: float | None = None) -> Any:
             " either be an ObjectRef or a list of ObjectRefs."
         )
     return _get_all(object_refs, timeout)
+
+
+def _seconds(timeout: Any) -> float:
+    try:
+        if 0 <= timeout < _LONGEST_TIMEOUT:
+            return float(timeout)
+    except TypeError:
+        raise TypeError(f"The 'timeout' argument must be a number, not {timeout!r}.") from None
+    if timeout < 0:
+        raise ValueError(f"The 'timeout' argument must be nonnegative. Received {timeout}")
+    if timeout != timeout:
+        refuse_as_ray(ValueError("timeout: cannot convert float NaN to integer."))
+        return 0.0
+    if timeout != float("inf"):
+        refuse_as_ray(OverflowError("timeout: Python int too large to convert to C long."))
+    return float("inf")
 
 
 def _refuse_unowned(ref: object) -> None:
@@ -109,24 +125,24 @@ def wait(
     Every object is local, so `fetch_local` makes no difference.
     """
     if not isinstance(ray_waitables, list):
-        raise TypeError(
-            "wait() expected a list of ray.ObjectRef or ray.ObjectRefGenerator,"
-            f" got {type(ray_waitables)}"
-        )
-    if timeout is not None and timeout < 0:
-        raise ValueError(f"The 'timeout' argument must be nonnegative. Received {timeout}")
+        kinds = "ray.ObjectRef or ray.ObjectRefGenerator"
+        single = isinstance(ray_waitables, ObjectRef | ObjectRefGenerator)
+        given = f"a single {kinds} {ray_waitables}" if single else type(ray_waitables)
+        raise TypeError(f"wait() expected a list of {kinds}, got {given}")
+    if timeout is not None:
+        timeout = _seconds(timeout)
     client = (process.scope or _session.scope()).client
     if not ray_waitables:
         return [], []
     # A loop that passes back the rest is spared checking the same refs again and again.
     refs: Any = ray_waitables if ray_waitables == client.wait_cache.checked else None
     refs = refs or _refs_to_await(client, ray_waitables)
-    if not 0 < num_returns <= len(refs):
+    if not 1 <= num_returns <= len(refs):
         raise ValueError(
             f"Invalid number of objects to return {num_returns}: num_returns cannot be greater"
             " than the number of ray_waitables provided to ray.wait, or less than 1."
         )
-    positions = waiting.wait_for_some(client, refs, num_returns, timeout)
+    positions = waiting.wait_for_some(client, refs, int(num_returns), timeout)
     if client.behind[0]:
         client.catch_up()
     ready, rest = [ray_waitables[position] for position in positions], ray_waitables[:]

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, NoReturn
 
-from miniray._hooks import runtime_env as _runtime_env
+from miniray._api import ray_rules
+from miniray._launch.settings import checked_runtime_env
 from miniray._wire import calls, pickling
-from miniray._wire.quantities import quantity_problem
-from miniray.exceptions._warnings import RayDeprecationWarning
+from miniray._wire.quantities import check_quantity
+from miniray.exceptions._warnings import RayDeprecationWarning, warn
 
 Options = dict[str, Any]
 _NONE = type(None)
+_LARGEST_SENT = (1 << 64) - 1  # what a message can hold
+_MOST_RETURNS = 10_000_000  # the call makes a ref for each
 
 
 class _Rule(NamedTuple):
@@ -20,13 +22,21 @@ class _Rule(NamedTuple):
     problem: Callable[[str, Any], str | None] = lambda name, value: None
 
 
-def _count(least: int) -> _Rule:
+def _count(least: int, most: float = float("inf")) -> _Rule:
     def problem(name: str, value: int) -> str | None:
-        allowed = "None, 0, -1 (for no limit)" if least < 0 else "None, 0"
-        wrong = f"The keyword '{name}' only accepts {allowed} or a positive integer."
-        return wrong if value < least else None
+        if value < least:
+            allowed = "None, 0, -1" if least < 0 else "None, 0"
+            meaning = ", where -1 represents infinity" if least < 0 else ""
+            return f"The keyword '{name}' only accepts {allowed} or a positive integer{meaning}."
+        return f"The keyword '{name}' must be at most {most}." if value > most else None
 
     return _Rule((int, _NONE), problem)
+
+
+def _backpressure_problem(name: str, value: int) -> str | None:
+    if value > _LARGEST_SENT:
+        return f"The keyword '{name}' must be at most {_LARGEST_SENT}."
+    return None if value else f"{name}=0 is not allowed. Use a value > 0, or -1 for no limit."
 
 
 def _resources_problem(_: str, resources: dict[str, float]) -> str | None:
@@ -34,10 +44,15 @@ def _resources_problem(_: str, resources: dict[str, float]) -> str | None:
         return "Use the 'num_cpus' and 'num_gpus' keyword instead of 'CPU' and 'GPU' in 'resources'"
     if "memory" in resources or "object_store_memory" in resources:
         return "The resources dictionary must not contain the key 'memory' or 'object_store_memory'"
-    return next(filter(None, (quantity_problem(*item) for item in resources.items())), None)
+    for name, amount in resources.items():
+        check_quantity(name, amount)
+    ray_rules.check_accelerators(resources)
+    return None
 
 
 def _returns_problem(_: str, value: int | str) -> str | None:
+    if isinstance(value, int) and value > _MOST_RETURNS:
+        return f"The keyword 'num_returns' must be at most {_MOST_RETURNS}. Use 'streaming'."
     if value in ("streaming", "dynamic") or (isinstance(value, int) and value >= 0):
         return None
     return (
@@ -74,7 +89,7 @@ def _unsupported(*harmless: object) -> _Rule:
     )
 
 
-_QUANTITY = _Rule((float, int, _NONE), quantity_problem)
+_QUANTITY = _Rule((float, int, _NONE), check_quantity)
 _TEXT = _Rule((str, _NONE))
 
 _CALL_RULES = {
@@ -83,9 +98,7 @@ _CALL_RULES = {
     "retry_exceptions": _Rule((bool, list, tuple, _NONE), _retry_problem),
     "enable_task_events": _Rule((bool, _NONE)),
     "_labels": _Rule((dict, _NONE)),
-    "_generator_backpressure_num_objects": _Rule(
-        (int, _NONE), lambda name, value: None if value else f"{name}=0 is not allowed."
-    ),
+    "_generator_backpressure_num_objects": _Rule((int, _NONE), _backpressure_problem),
     "_num_objects_per_yield": _unsupported(1),
 }
 _PLACING_RULES = {
@@ -109,7 +122,7 @@ _RULES = {
         **_CALL_RULES,
         **_PLACING_RULES,
         "retry_exceptions": _Rule((bool, list, tuple), _retry_problem),
-        "max_calls": _count(0),
+        "max_calls": _count(0, _LARGEST_SENT),
         "max_retries": _count(-1),
         "object_store_memory": _Rule(
             (int, _NONE), lambda name, _: f"Setting '{name}' is not implemented for tasks"
@@ -121,7 +134,7 @@ _RULES = {
         "concurrency_groups": _Rule((dict, _NONE)),
         "lifetime": _Rule((str, _NONE), _one_of("detached", "non_detached")),
         "max_concurrency": _count(0),
-        "max_restarts": _count(-1),
+        "max_restarts": _count(-1, _LARGEST_SENT),
         "max_task_retries": _count(-1),
         "max_pending_calls": _count(-1),
         "namespace": _TEXT,
@@ -165,22 +178,21 @@ def validate(subject: str, options: Mapping[str, Any], fixed: str | None = None)
             raise ValueError(problem)
     _warn_of_deprecated(options)
     checked = dict(options)
+    if checked.get("resources"):
+        checked["resources"] = dict(checked["resources"])  # later changes would go unchecked
     if "runtime_env" in checked:
-        checked["runtime_env"] = _runtime_env.validate(checked["runtime_env"])
+        checked["runtime_env"] = checked_runtime_env(checked["runtime_env"])
     return checked
 
 
 def _warn_of_deprecated(options: Mapping[str, Any]) -> None:
     """A suite that turns warnings into errors must meet the same ones."""
     if options.get("num_returns") == "dynamic":
-        text = "num_returns='dynamic' is deprecated in Ray. Use num_returns='streaming'."
-        warnings.warn(text, RayDeprecationWarning, stacklevel=4)
+        text = "num_returns='dynamic' is deprecated. Use num_returns='streaming' instead."
+        warn(text, RayDeprecationWarning)
     if options.get("object_store_memory") is not None:
         text = "Setting 'object_store_memory' for actors is deprecated: it reserves nothing."
-        warnings.warn(text, DeprecationWarning, stacklevel=4)
-    if options.get("placement_group", "default") != "default":
-        text = "placement_group parameter is deprecated. Use scheduling_strategy."
-        warnings.warn(text, DeprecationWarning, stacklevel=4)
+        warn(text, DeprecationWarning)
 
 
 def check_together(options: Options) -> None:
@@ -198,6 +210,19 @@ def check_together(options: Options) -> None:
             "Placement groups should be specified via the scheduling_strategy option."
             " The placement_group option is deprecated."
         )
+
+
+def check_names(options: Options) -> None:
+    """What Ray judges at the call."""
+    if name := options.get("name"):
+        ray_rules.check_text(name)
+    if labels := options.get("_labels"):
+        ray_rules.check_labels(labels)
+
+
+def count_or(options: Options, name: str, default: int, bits: int = 32) -> int:
+    """A count, which Ray keeps in this many bits."""
+    return ray_rules.check_count(name, value_or(options, name, default), bits)
 
 
 def refuse_chaining(**_: object) -> NoReturn:
@@ -226,6 +251,7 @@ def returns_of(options: Options, is_generator: bool) -> int:
 def routine_of(
     options: Options, function_name: str, is_generator: bool, **fields: Any
 ) -> calls.Routine:
+    check_names(options)
     retry_on = options.get("retry_exceptions") or False
     return calls.Routine(
         name=options.get("name") or function_name,
@@ -236,5 +262,5 @@ def routine_of(
         retry_on=retry_on if isinstance(retry_on, bool) else pickling.dumps(tuple(retry_on)),
         max_calls=0,
         concurrency_group=options.get("concurrency_group"),
-        backpressure=options.get("_generator_backpressure_num_objects") or 0,
+        backpressure=max(options.get("_generator_backpressure_num_objects") or 0, -1),
     )._replace(**fields)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from typing import Any, Generic, Literal, NoReturn, overload
 
@@ -104,7 +105,7 @@ class RemoteFunction(Generic[T]):
         client, definition, options = scope.client, self._definition, self._default_options
         inherited = scope.inherited
         exported = definition.code_for(client)
-        shape = placing.shape_of(scope, options, default_cpus=1)
+        shape = placing.shape_of_task(scope, options, definition.name)
         # A GPU's memory is given back only when its process ends.
         max_calls = _options.value_or(options, "max_calls", 1 if options.get("num_gpus") else 0)
         routine = _options.routine_of(
@@ -115,7 +116,8 @@ class RemoteFunction(Generic[T]):
             max_calls=max_calls,
             module=definition.module,
         )
-        retries = _options.value_or(options, "max_retries", _DEFAULT_MAX_RETRIES)
+        usual_retries = int(os.environ.get("RAY_TASK_MAX_RETRIES", _DEFAULT_MAX_RETRIES))
+        retries = _options.count_or(options, "max_retries", usual_retries)
         queue = client.queue_for(shape, scope.worker)
         plain = Target(client, queue, routine, retries, code=exported)
         decorator = definition.decorator

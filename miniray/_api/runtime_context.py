@@ -6,14 +6,31 @@ import json
 from typing import Any
 
 from miniray._api import session as _session
+from miniray._api.context import session_name, start_on_ray
 from miniray._api.handles import ActorHandle
+from miniray._api.ray_rules import ACCELERATORS_BESIDE_GPUS
 from miniray._client.scope import Scope
 from miniray._wire import ids
-from miniray._wire.id_types import JOB, ActorID, JobID, NodeID, PlacementGroupID, TaskID, WorkerID
+from miniray._wire.id_types import (
+    JOB,
+    ActorID,
+    BaseID,
+    JobID,
+    NodeID,
+    PlacementGroupID,
+    TaskID,
+    WorkerID,
+)
 from miniray._wire.interface import load_interface
-from miniray._wire.quantities import RESOURCE_UNIT
+from miniray._wire.quantities import amounts_of
+from miniray.exceptions._warnings import RayDeprecationWarning, is_strict, refuse_as_ray, warn
 
-_OTHER_ACCELERATORS = "TPU", "NPU", "HPU", "MLU", "RBLN", "MBLT", "TTNPU", "FURIOSA", "neuron_cores"
+_ONLY_IN_A_WORKER = "This method is only available when the process is a worker."
+
+
+def _warn_to_use(successor: str) -> None:
+    text = "This API is deprecated and may be removed in future Ray releases."
+    warn(f"{text} Use {successor} instead.", RayDeprecationWarning)
 
 
 class RuntimeContext:
@@ -23,33 +40,36 @@ class RuntimeContext:
     def _scope(self) -> Scope:
         return _session.scope()
 
-    def _binary(self, id_: int, size: int) -> bytes:
-        return ids.to_binary(id_, self._scope.client.settings.session, size)
+    def _hex(self, id_: int, kind: type[BaseID]) -> str:
+        return ids.to_binary(id_, self._scope.client.settings.session, kind.size()).hex()
 
     @property
     def job_id(self) -> JobID:
+        _warn_to_use("get_job_id()")
         return JOB
 
     @property
     def node_id(self) -> NodeID:
-        return NodeID(ids.node_binary(self._scope.client.settings.session))
+        _warn_to_use("get_node_id()")
+        return NodeID.from_hex(self.get_node_id())
 
     @property
     def task_id(self) -> TaskID | None:
-        running = self._scope.current_call
-        return TaskID(self._binary(running[0], TaskID.size())) if running else None
+        _warn_to_use("get_task_id()")
+        return TaskID.from_hex(task) if (task := self.get_task_id()) else None
 
     @property
     def actor_id(self) -> ActorID | None:
-        actor = self._scope.actor
-        return ActorID(self._binary(actor.actor, ActorID.size())) if actor else None
+        _warn_to_use("get_actor_id()")
+        if self._scope.worker == ids.DRIVER:
+            refuse_as_ray(AssertionError(f"actor_id: {_ONLY_IN_A_WORKER}"))
+        return ActorID.from_hex(actor) if (actor := self.get_actor_id()) else None
 
     @property
     def current_placement_group_id(self) -> PlacementGroupID:
-        grant = self._scope.grant
-        if grant is None or not grant.shape.group:
-            return PlacementGroupID.nil()
-        return PlacementGroupID(self._binary(grant.shape.group, PlacementGroupID.size()))
+        _warn_to_use("get_placement_group_id()")
+        group = self.get_placement_group_id()
+        return PlacementGroupID.from_hex(group) if group else PlacementGroupID.nil()
 
     @property
     def namespace(self) -> str:
@@ -80,30 +100,42 @@ class RuntimeContext:
 
     def get(self) -> dict[str, Any]:
         """The ids that apply here, and the namespace."""
-        names = "job_id", "node_id", "namespace", "task_id", "actor_id"
-        return {name: value for name in names if (value := getattr(self, name)) is not None}
+        _warn_to_use("get_xxx_id() methods")
+        found = {
+            "job_id": JOB,
+            "node_id": NodeID.from_hex(self.get_node_id()),
+            "namespace": self.namespace,
+        }
+        if task := self.get_task_id():
+            found["task_id"] = TaskID.from_hex(task)
+        if actor := self.get_actor_id():
+            found["actor_id"] = ActorID.from_hex(actor)
+        return found
 
     def get_job_id(self) -> str:
-        return self.job_id.hex()
+        return JOB.hex()
 
     def get_node_id(self) -> str:
-        return self.node_id.hex()
+        return ids.node_binary(self._scope.client.settings.session).hex()
 
     def get_node_labels(self) -> dict[str, str]:
         return {"ray.io/node-id": self.get_node_id(), **self._scope.client.settings.labels}
 
     def get_worker_id(self) -> str:
-        return self._binary(self._scope.worker, WorkerID.size()).hex()
+        return self._hex(self._scope.worker, WorkerID)
 
     def get_task_id(self) -> str | None:
-        return task.hex() if (task := self.task_id) else None
+        running = self._scope.current_call
+        return self._hex(running[0], TaskID) if running else None
 
     def get_actor_id(self) -> str | None:
-        return actor.hex() if (actor := self.actor_id) else None
+        actor = self._scope.actor
+        return self._hex(actor.actor, ActorID) if actor else None
 
     def get_placement_group_id(self) -> str | None:
-        group = self.current_placement_group_id
-        return None if group.is_nil() else group.hex()
+        grant = self._scope.grant
+        group = grant.shape.group if grant else 0
+        return self._hex(group, PlacementGroupID) if group else None
 
     def get_task_name(self) -> str | None:
         running = self._scope.current_call
@@ -118,7 +150,7 @@ class RuntimeContext:
         return (actor.name or "") if actor else None
 
     def get_session_name(self) -> str:
-        return f"session_{self._scope.client.settings.session.hex()}"
+        return session_name(self._scope.client.settings.session)
 
     def get_runtime_env_string(self) -> str:
         return self._scope.inherited.runtime_env
@@ -126,20 +158,20 @@ class RuntimeContext:
     def get_assigned_resources(self) -> dict[str, float]:
         grant = self._scope.grant
         if grant is None:
-            raise AssertionError("This method is only available inside a task or an actor.")
-        return {name: amount / RESOURCE_UNIT for name, amount in grant.shape.demand}
+            raise AssertionError(_ONLY_IN_A_WORKER)
+        return amounts_of(grant.shape.demand)
 
     def get_accelerator_ids(self) -> dict[str, list[str]]:
         scope = self._scope
         names = scope.client.settings.gpu_names
         gpus = [names[index] for index in scope.grant.gpus] if scope.grant else []
-        return {"GPU": gpus} | {kind: [] for kind in _OTHER_ACCELERATORS}
+        return {"GPU": gpus} | {kind: [] for kind in sorted(ACCELERATORS_BESIDE_GPUS)}
 
     def is_canceled(self) -> bool:
         """Whether `cancel` has been called on the running call."""
         running = self._scope.current_call
         if running is None:
-            raise RuntimeError("This method is only available inside a task or an actor.")
+            raise RuntimeError(_ONLY_IN_A_WORKER)
         actor = self._scope.actor
         if actor and load_interface(actor.interface).is_async:
             raise RuntimeError(
@@ -153,4 +185,9 @@ _CONTEXT = RuntimeContext()
 
 def get_runtime_context() -> RuntimeContext:
     """The context of the calling driver, task or actor."""
+    if not _session.is_initialized():
+        if is_strict():
+            _session.scope()
+        else:
+            start_on_ray.happened = True
     return _CONTEXT

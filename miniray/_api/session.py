@@ -7,7 +7,7 @@ import os
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from miniray._api.context import BaseContext, remove_session_dir
+from miniray._api.context import BaseContext, remove_session_dir, start_on_ray
 from miniray._client.client import Client
 from miniray._client.scope import Scope, current_scope, process, thread_scope
 from miniray._io.lock import Lock
@@ -62,6 +62,7 @@ def init(
                 " passing in 'ignore_reinit_error=True' or by calling 'ray.shutdown()' first."
             )
         _settings.check_address(address)
+        start_on_ray.check(ignore_reinit_error)
         start: Any = Driver
         if local_mode or os.environ.get("MINIRAY_LOCAL") == "1":
             from miniray._launch.local import LocalDriver as start
@@ -90,6 +91,7 @@ def shutdown(_exiting_interpreter: bool = False, *, wait_for_processes: bool = F
     """
     if thread_scope.get():
         return
+    start_on_ray.happened = False
     if driver := _driver:
         driver.client.without_lock(_close)  # a signal handler may have interrupted the client
     else:

@@ -13,10 +13,17 @@ from miniray._io import machine
 from miniray._launch import tuning
 from miniray._store import arena
 from miniray._wire.messages import Settings
-from miniray._wire.quantities import quantity_problem
+from miniray._wire.quantities import check_quantity
+from miniray.exceptions._warnings import refuse_as_ray
 
 NODE_ADDRESS = "127.0.0.1"
 _STORE_SHARE_OF_MEMORY = 0.3
+_HEAD_RESOURCE = "node:__internal_head__"
+_MOST_GPUS = 100_000  # each has a name, which every process is told
+_LARGEST_STORE = 1 << 46  # every process maps it whole
+_LARGEST_QUANTITY_ON_RAY = 1e14
+_LONGEST_SOCKET_PATH = 107 if sys.platform == "linux" else 103
+_RAYS_SOCKET = "/session_0000-00-00_00-00-00_000000_{pid}/sockets/plasma_store"
 
 # They set up parts of Ray that are not here: the dashboard, Redis, its own logs and internals.
 WITHOUT_MEANING = frozenset({
@@ -37,6 +44,37 @@ def check_unused(options: Mapping[str, Any]) -> None:
     for name, value in options.items():
         if name in NEEDS_RAY and value:
             raise ValueError(f"miniray cannot honour init({name}=...). Use real Ray for it.")
+    if not isinstance(options.get("_system_config") or {}, dict):
+        refuse_as_ray(TypeError("The _system_config must be a dict."))
+
+
+def check_namespace(namespace: object) -> None:
+    if not isinstance(namespace, str | None):
+        raise TypeError("namespace must be None or a string.")
+    if namespace == "":
+        raise ValueError('"" is not a valid namespace. Pass None to not specify a namespace.')
+
+
+def checked_runtime_env(runtime_env: Mapping[str, Any] | None) -> dict[str, Any]:
+    checked = _runtime_env.validate(runtime_env)
+    for name, value in checked.get("env_vars", {}).items():
+        try:
+            os.fsencode(name + value)
+        except UnicodeEncodeError:
+            raise ValueError(f"runtime_env['env_vars'] cannot encode {name!r}={value!r}.") from None
+    return checked
+
+
+def _check_temp_dir(temp_dir: str) -> None:
+    if not isinstance(temp_dir, str | bytes | os.PathLike):
+        raise TypeError(f"_temp_dir must be a path, not {type(temp_dir)}.")
+    most = _LONGEST_SOCKET_PATH
+    if not os.path.isabs(temp_dir):
+        refuse_as_ray(ValueError("temp_dir must be absolute path or None."))
+    elif len(os.fsencode(temp_dir)) + len(_RAYS_SOCKET.format(pid=os.getpid())) > most:
+        refuse_as_ray(
+            OSError(f"AF_UNIX path length cannot exceed {most} bytes: _temp_dir is too long.")
+        )
 
 
 def check_address(address: str | None) -> None:
@@ -58,8 +96,16 @@ def resource_totals(
     store: float | None,
     memory: float | None,
 ) -> dict[str, float]:
-    if reserved := {"CPU", "GPU", "memory", "object_store_memory"}.intersection(custom or {}):
+    if not isinstance(custom or {}, Mapping):
+        raise TypeError(f"resources must be a dict, not {type(custom)}.")
+    custom = custom or {}
+    if reserved := {"CPU", "GPU", "memory", "object_store_memory"}.intersection(custom):
         raise ValueError(f"{min(reserved)!r} has an option of its own, and cannot be in resources.")
+    if _HEAD_RESOURCE in custom:
+        refuse_as_ray(ValueError(f"{_HEAD_RESOURCE} is a reserved resource name."))
+    for name, size in ("object_store_memory", store), ("memory", memory):
+        if size is not None and not isinstance(size, str):
+            check_quantity(name, size)
     available = machine.available_memory()
     if store is None:
         store = min(available * _STORE_SHARE_OF_MEMORY, arena.most_to_map())
@@ -70,19 +116,31 @@ def resource_totals(
         "memory": max(available - store, 0) if memory is None else int(memory),
         "object_store_memory": store,
         f"node:{NODE_ADDRESS}": 1,
-        "node:__internal_head__": 1,
-        **(custom or {}),
+        _HEAD_RESOURCE: 1,
+        **custom,
     }
     for name, amount in totals.items():
-        if isinstance(amount, str) or not hasattr(amount, "__float__"):
-            raise TypeError(f"The quantity of resource {name} must be a number, not {amount!r}.")
-        if problem := quantity_problem(name, amount):
-            raise ValueError(problem)
-        if amount != int(amount):
-            raise ValueError(f"Resource quantities must all be whole numbers: {name} is {amount}.")
-    if not store:
-        raise ValueError("object_store_memory must be above 0.")
+        _check_total(name, amount)
+    if totals["GPU"] > _MOST_GPUS:
+        raise ValueError(f"num_gpus must be at most {_MOST_GPUS}.")
+    if not 0 < store <= _LARGEST_STORE:
+        raise ValueError(f"object_store_memory must be above 0, and at most {_LARGEST_STORE}.")
+    if store > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        refuse_as_ray(
+            ValueError("The object store memory size is greater than the total available memory.")
+        )
     return {name: float(amount) for name, amount in totals.items() if amount}
+
+
+def _check_total(name: str, amount: Any) -> None:
+    check_quantity(name, amount)
+    if amount != int(amount):
+        raise ValueError(f"Resource quantities must all be whole numbers: {name} is {amount}.")
+    if float(amount) > _LARGEST_QUANTITY_ON_RAY:
+        most = _LARGEST_QUANTITY_ON_RAY
+        refuse_as_ray(ValueError(f"Resource quantities must be at most {most}: {name} is not."))
+    if amount and not isinstance(amount, int | float):
+        refuse_as_ray(AssertionError(f"{name} ({type(amount)}) must be an int or a float."))
 
 
 def make(
@@ -99,11 +157,12 @@ def make(
     """Creates the arena, last, so that a bad option leaves nothing to clean up."""
     if namespace is None:
         namespace = getattr(job_config, "ray_namespace", None)
-    if not isinstance(namespace, str | None):
-        raise TypeError("namespace must be None or a string.")
-    if namespace == "":
-        raise ValueError('"" is not a valid namespace. Pass None to not specify a namespace.')
-    environment = _runtime_env.validate(runtime_env or getattr(job_config, "runtime_env", None))
+    check_namespace(namespace)
+    if not isinstance(labels or {}, Mapping):
+        raise TypeError(f"labels must be a dict, not {type(labels)}.")
+    if temp_dir is not None:
+        _check_temp_dir(temp_dir)
+    environment = checked_runtime_env(runtime_env or getattr(job_config, "runtime_env", None))
     gpus, visible = int(totals.get("GPU", 0)), machine.visible_gpus()
     if visible is not None and gpus > len(visible):
         raise ValueError(f"num_gpus is {gpus}, but CUDA_VISIBLE_DEVICES contains only {visible}.")
@@ -124,6 +183,6 @@ def make(
         detached_by_default=getattr(job_config, "default_actor_lifetime", None) == "detached",
         log_to_driver=bool(log_to_driver),
         portable=portable,
-        tuning=tuning.read(system_config),
+        tuning=tuning.read(system_config if isinstance(system_config, Mapping) else None),
         arena_fds=arena.create_files(int(totals["object_store_memory"]), spill_directory, portable),
     )

@@ -32,6 +32,10 @@ class BaseID:
         return cls(os.urandom(cls._SIZE))
 
     @classmethod
+    def from_binary(cls: type[Self], id_bytes: bytes) -> Self:
+        return cls(id_bytes)
+
+    @classmethod
     def from_hex(cls: type[Self], hex_id: str) -> Self:
         return cls(bytes.fromhex(hex_id))
 
@@ -64,6 +68,9 @@ class ActorID(BaseID):
 
 class TaskID(BaseID):
     _SIZE = 24
+
+    def job_id(self) -> JobID:
+        return JOB
 
 
 class PlacementGroupID(BaseID):

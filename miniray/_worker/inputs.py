@@ -35,7 +35,8 @@ class DependencyFailed(Exception):
         else:
             return error
         trace = "  At least one of the input arguments for this task could not be computed:\n"
-        return RayTaskError(function_name, f"{trace}{type(error).__name__}: {error}", cause)
+        kind = f"ray.exceptions.{type(error).__name__}"
+        return RayTaskError(function_name, f"{trace}{kind}: {error}", cause)
 
 
 def load(client: Client, payloads: Sequence[Payload], private: bool = False) -> list[Any]:

@@ -105,6 +105,9 @@ def task_error(error: BaseException, name: str, instance: object = None) -> RayT
         frames = frames.tb_next
     trace = "".join(traceback.format_exception(type(error), error, frames))
     cause = error.cause if isinstance(error, RayTaskError) else error
+    if frames and name.endswith(".__init__") and frames.tb_frame.f_code.co_name == "__init__":
+        frame = frames.tb_frame  # the only way to an instance whose constructor failed
+        instance = frame.f_locals.get(next(iter(frame.f_code.co_varnames), ""))
     described = None
     with contextlib.suppress(Exception):
         described = None if instance is None else repr(instance)

@@ -263,6 +263,8 @@ class Worker:
             )
             if isinstance(request, _ConstructorFailed):
                 cause = request.error
+                cause._actor_id = name
+                cause.actor_repr = cause.actor_repr or f"<{actor.label} object>"
             if not code:
                 error = ActorDiedError(cause, name)
                 if isinstance(request, _ConstructorFailed):

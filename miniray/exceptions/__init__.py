@@ -6,9 +6,12 @@ import contextlib
 import importlib
 import os
 import pickle
+import types
 from typing import Any
 
 from miniray._wire import pickling as _pickling
+
+_ARGS = vars(BaseException)["args"]  # a class may hide its own
 
 
 class RayError(Exception):
@@ -18,9 +21,21 @@ class RayError(Exception):
         return _restore, (type(self), self.args), self.__dict__
 
 
+def _allocate(kind: type, *args: object) -> Any:
+    """An instance made by a built-in base, so that none of the class's own code runs.
+
+    Python lets only one of the bases make it, and not always the first: MemoryError refuses.
+    """
+    for base in kind.__mro__:
+        if isinstance(new := vars(base).get("__new__"), types.BuiltinFunctionType):
+            with contextlib.suppress(TypeError):
+                return new(kind, *args)
+    raise TypeError(f"cannot create '{kind.__name__}' instances")
+
+
 def _restore(kind: type[RayError], args: tuple[Any, ...]) -> RayError:
     """Rebuild an error without its constructor, whose parameters need not be its `args`."""
-    error = kind.__new__(kind)
+    error: RayError = _allocate(kind)
     error.args = args
     return error
 
@@ -56,9 +71,18 @@ class RayTaskError(RayError):
         """This error as an instance of its cause's class too, if that class can be extended."""
         if isinstance(self, type(self.cause)):
             return self
-        with contextlib.suppress(Exception):
+        try:
             return self.make_dual_exception_instance()
-        return self
+        except Exception as problem:
+            import logging  # a slow import, which few programs need
+
+            logging.getLogger(__name__).warning(
+                "User exception type %s in RayTaskError can't be subclassed! It is raised as"
+                " RayTaskError only, and `ray_task_error.cause` is the exception itself: %s",
+                type(self.cause),
+                problem,
+            )
+            return self
 
     def make_dual_exception_instance(self) -> RayTaskError:
         """Like `as_instanceof_cause`, but raises if the cause's class cannot be extended."""
@@ -66,16 +90,19 @@ class RayTaskError(RayError):
         name = f"RayTaskError({type(cause).__name__})"
         members = {"__getattr__": _attribute_of_cause, "__module__": __name__}
         kind: Any = type(name, (RayTaskError, type(cause)), members)
-        dual: RayTaskError = kind.__new__(kind, *cause.args)
+        is_group = any(base.__name__ == "BaseExceptionGroup" for base in kind.__mro__)
+        given: Any = cause
+        args = (given.message, given.exceptions) if is_group else _ARGS.__get__(cause)
+        dual: RayTaskError = _allocate(kind, *args)
         dual.__dict__.update(self.__dict__)
-        vars(BaseException)["args"].__set__(dual, (cause,))  # its class may hide `args`
+        _ARGS.__set__(dual, (cause,))
         return dual
 
     def __str__(self) -> str:
         where = f"pid={self.pid}, ip={self.ip}"
         if self.actor_repr:
             where += f", actor_id={self._actor_id}, repr={self.actor_repr}"
-        frames = self.traceback_str.strip().removeprefix("Traceback (most recent call last):\n")
+        frames = self.traceback_str.strip("\n").removeprefix("Traceback (most recent call last):\n")
         return f"{self.proctitle}() ({where})\n{frames}"
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -115,7 +142,7 @@ class UnserializableException(RayError):
 
     def __init__(self, original_stack_trace: str) -> None:
         super().__init__(
-            "Failed to deserialize the exception that a task raised. Its class must be importable"
+            "Failed to deserialize exception. The class that the task raised must be importable"
             f" here and accept its own `args`.\nOriginal exception:\n{original_stack_trace}"
         )
 

@@ -7,13 +7,15 @@ from typing import Any
 
 from miniray._api import control as _control
 from miniray._api import objects as _objects
+from miniray._api import ray_rules
 from miniray._api import session as _session
 from miniray._client.refs import ObjectRef
 from miniray._wire import ids, messages
 from miniray._wire.id_types import PlacementGroupID
 from miniray._wire.messages import CreateGroup
-from miniray._wire.quantities import RESOURCE_UNIT, Demand, demand_of, quantity_problem
+from miniray._wire.quantities import amounts_of, check_quantity, check_request, demand_of
 from miniray.exceptions import RaySystemError
+from miniray.exceptions._warnings import refuse_as_ray, warn
 from miniray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 Bundle = dict[str, float]
@@ -54,11 +56,14 @@ class PlacementGroup:
 
     def wait(self, timeout_seconds: float = 30) -> bool:
         """Whether the resources were reserved within this time."""
-        if placement_group_table(self)["state"] == "PENDING":
+        state = placement_group_table(self).get("state")
+        if state == "REMOVED":
+            refuse_as_ray(Exception(f"Placement group {self.id} does not exist."))
+        if state == "PENDING":
             ready = self.ready()
             _objects.wait([ready], timeout=timeout_seconds)
             _control.cancel(ready)
-        return bool(placement_group_table(self)["state"] == "CREATED")
+        return bool(placement_group_table(self).get("state") == "CREATED")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, PlacementGroup) and other.id == self.id
@@ -75,21 +80,6 @@ class PlacementGroup:
     def _strategy(self, index: int, captures: bool | None) -> PlacementGroupSchedulingStrategy:
         return PlacementGroupSchedulingStrategy(self, index, captures)
 
-    def _check_fits(self, demand: Demand, index: int) -> None:
-        if not -1 <= index < self.bundle_count:
-            raise ValueError(
-                f"placement group bundle index {index} is invalid. Valid placement group"
-                f" indexes: 0-{self.bundle_count - 1}"
-            )
-        bundles = self.bundle_specs if index < 0 else [self.bundle_specs[index]]
-        for bundle in map(dict, map(demand_of, bundles)):
-            if all(bundle.get(name, 0) >= amount for name, amount in demand):
-                return
-        raise ValueError(
-            f"Cannot schedule with the placement group because the resource request"
-            f" {_bundle_of(demand)} cannot fit into any bundles for the placement group, {bundles}."
-        )
-
 
 @_control.remote(num_cpus=0)
 def _echo(group: PlacementGroup) -> PlacementGroup:
@@ -98,19 +88,27 @@ def _echo(group: PlacementGroup) -> PlacementGroup:
 
 def placement_group(
     bundles: Sequence[Mapping[str, float]],
-    strategy: str = "PACK",
+    strategy: str | None = "PACK",
     name: str = "",
     lifetime: str | None = None,
 ) -> PlacementGroup:
     """Ask for all of the bundles or none. It returns at once; see `ready` and `wait`."""
     _check_bundles(bundles)
-    if strategy not in VALID_PLACEMENT_GROUP_STRATEGIES:
+    strategy = "PACK" if strategy is None else strategy
+    if not isinstance(strategy, str) or strategy not in VALID_PLACEMENT_GROUP_STRATEGIES:
         raise ValueError(
             f"Invalid placement group strategy {strategy}."
             f" Supported strategies are: {sorted(VALID_PLACEMENT_GROUP_STRATEGIES)}."
         )
     if lifetime not in (None, "detached"):
-        raise ValueError(f"Placement group `lifetime` must be None or 'detached', not {lifetime!r}")
+        raise ValueError(
+            "Placement group `lifetime` argument must be either `None` or 'detached'."
+            f" Got {lifetime!r}."
+        )
+    if not isinstance(name, str):
+        refuse_as_ray(TypeError(f"A placement group's name must be a string, not {type(name)}."))
+        name = str(name or "")
+    ray_rules.check_text(name)
     scope = _session.scope()
     client = scope.client
     creation = CreateGroup(
@@ -123,22 +121,35 @@ def placement_group(
         lifetime == "detached",
     )
     if not client.ask_when_settled(creation):
-        raise RaySystemError(f"Failed to create placement group: name '{name}' already exists.")
-    return _handle(creation.group, [_bundle_of(demand) for demand in creation.bundles])
+        raise RaySystemError(
+            f"Failed to create placement group because name '{name}' already exists."
+        )
+    specs = [{name: float(amount) for name, amount in bundle.items()} for bundle in bundles]
+    return _handle(creation.group, specs)
 
 
 def _check_bundles(bundles: object) -> None:
-    if not isinstance(bundles, list) or not bundles:
+    if not isinstance(bundles, list):
+        raise ValueError(f"Placement group bundles must be a list, got {type(bundles)}.")
+    if not bundles:
         raise ValueError(f"Bundles must be a non-empty list of resource dictionaries: {bundles!r}")
     for bundle in bundles:
         if not isinstance(bundle, dict) or not all(
             isinstance(name, str) and isinstance(amount, int | float)
             for name, amount in bundle.items()
         ):
-            raise ValueError(f"Bundles must be a list of resource dictionaries, not of {bundle!r}")
+            raise ValueError(
+                f"Bundles must be a non-empty list of resource dictionaries: {bundle!r}"
+            )
         for name, amount in bundle.items():
-            if problem := quantity_problem(name, amount):
-                raise ValueError(problem)
+            check_quantity(name, amount)
+            ray_rules.check_fraction(name, amount)
+        check_request(bundle)
+        if "bundle" in bundle:
+            refuse_as_ray(RaySystemError("bundle is a system reserved resource."))
+        if "object_store_memory" in bundle:
+            text = "Setting 'object_store_memory' for bundles is deprecated: it reserves nothing."
+            warn(text, DeprecationWarning)
         if not any(bundle.values()):
             raise ValueError(
                 f"Bundles cannot be an empty dictionary or resources with only 0 values: {bundles}"
@@ -147,14 +158,18 @@ def _check_bundles(bundles: object) -> None:
 
 def remove_placement_group(placement_group: PlacementGroup) -> None:
     """Free the group's resources. Its actors are killed, and its tasks fail."""
-    _session.scope().client.ask(messages.RemoveGroup(placement_group._number()))
+    if not isinstance(placement_group, PlacementGroup):
+        raise TypeError(f"Expected a PlacementGroup, not {type(placement_group)}.")
+    client = _session.scope().client
+    if number := ids.from_binary(placement_group.id.binary(), client.settings.session):
+        client.ask(messages.RemoveGroup(number))
 
 
 def get_placement_group(placement_group_name: str) -> PlacementGroup:
     """The group of this name, in the current namespace."""
     if not placement_group_name:
         raise ValueError("Please supply a non-empty value to get_placement_group")
-    wanted = _session.scope().client.settings.namespace, placement_group_name
+    wanted = _session.scope().client.settings.namespace, str(placement_group_name)
     for creation, _ in _groups(name=wanted):
         return _handle(creation.group)
     raise ValueError(f"Failed to look up placement group with name: {placement_group_name}")
@@ -180,7 +195,7 @@ def _describe(creation: CreateGroup, state: str) -> dict[str, Any]:
     return {
         "placement_group_id": _handle(creation.group).id.hex(),
         "name": creation.name,
-        "bundles": dict(enumerate(map(_bundle_of, creation.bundles))),
+        "bundles": dict(enumerate(map(amounts_of, creation.bundles))),
         "bundles_to_node_id": dict.fromkeys(indices, node if state == "CREATED" else ""),
         "strategy": creation.strategy,
         "state": state,
@@ -197,7 +212,3 @@ def _handle(number: int, bundles: list[Bundle] | None = None) -> PlacementGroup:
     session = _session.scope().client.settings.session
     binary = ids.to_binary(number, session, PlacementGroupID.size())
     return PlacementGroup(PlacementGroupID(binary), bundles)
-
-
-def _bundle_of(demand: Demand) -> Bundle:
-    return {name: amount / RESOURCE_UNIT for name, amount in demand}

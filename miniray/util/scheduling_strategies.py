@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from miniray._api.placing import Strategy
+from miniray._api.placing import INDEX_WITHOUT_GROUP, Strategy, Work, fit_in_group
 from miniray._api.runtime_context import get_runtime_context
 from miniray._client.scope import Scope
 from miniray._wire import ids
 from miniray._wire.messages import Shape
+from miniray._wire.quantities import demand_of
+from miniray.exceptions._warnings import refuse_as_ray
 
 if TYPE_CHECKING:
     from miniray.util.placement_group import PlacementGroup
@@ -27,17 +29,24 @@ class PlacementGroupSchedulingStrategy(Strategy):
         self.placement_group_bundle_index = placement_group_bundle_index
         self.placement_group_capture_child_tasks = placement_group_capture_child_tasks
 
-    def _place(self, shape: Shape, scope: Scope) -> Shape:
+    def _place(self, shape: Shape, scope: Scope, work: Work) -> Shape:
         group, index = self.placement_group, self.placement_group_bundle_index
+        if group is not None and not hasattr(group, "_number"):
+            raise TypeError(f"placement_group must be a PlacementGroup or None, not {type(group)}.")
         if group is None or group.is_empty:
             if index != -1:
-                raise ValueError("If placement group is not set, the bundle index must be -1.")
+                raise ValueError(INDEX_WITHOUT_GROUP)
             return shape
+        number, bundles = group._number(), group.bundle_specs
+        if index not in range(-1, len(bundles)):
+            raise ValueError(
+                f"placement group bundle index {index!r} is invalid. Valid placement group"
+                f" indexes: 0-{len(bundles) - 1}"
+            )
         captures = self.placement_group_capture_child_tasks
-        if captures is None:
-            captures = bool(scope.inherited.group)
-        group._check_fits(shape.demand, index)
-        return shape._replace(group=group._number(), bundle=index, captures_children=captures)
+        captures = bool(scope.inherited.group if captures is None else captures)
+        shape = shape._replace(group=number, bundle=int(index), captures_children=captures)
+        return fit_in_group(shape, list(map(demand_of, bundles)), work)
 
 
 class NodeAffinitySchedulingStrategy(Strategy):
@@ -54,12 +63,15 @@ class NodeAffinitySchedulingStrategy(Strategy):
             raise ValueError("_spill_on_unavailable cannot be set when soft is False.")
         if _fail_on_unavailable:
             raise ValueError("miniray cannot honour _fail_on_unavailable. Use real Ray for it.")
-        self.node_id = node_id if isinstance(node_id, str) else node_id.hex()
+        self.node_id = node_id.hex() if hasattr(node_id, "hex") else str(node_id)
         self.soft = soft
+        invalid = f"Invalid node_id {self.node_id!r}. Node ID must be a valid hex string"
         if len(self.node_id) != 56 or set(self.node_id.lower()) - set("0123456789abcdef"):
-            raise ValueError(f"Invalid node_id {node_id!r}: a node's id is 56 hexadecimal digits.")
+            raise ValueError(f"{invalid} of 56 digits.")
+        if self.node_id.lower() == "f" * 56:
+            refuse_as_ray(ValueError(f"{invalid} other than the nil id."))
 
-    def _place(self, shape: Shape, scope: Scope) -> Shape:
+    def _place(self, shape: Shape, scope: Scope, work: Work) -> Shape:
         if self.soft or self.node_id == ids.node_binary(scope.client.settings.session).hex():
             return shape
         return shape._replace(impossible=f"there is no node {self.node_id}, and soft is False.")
@@ -115,7 +127,10 @@ class NodeLabelSchedulingStrategy(Strategy):
         self, hard: LabelMatchExpressionsT | None, *, soft: LabelMatchExpressionsT | None = None
     ) -> None:
         if not hard and not soft:
-            raise ValueError("The `hard` and `soft` parameters cannot both be empty.")
+            raise ValueError(
+                "The `hard` and `soft` parameter of NodeLabelSchedulingStrategy cannot both be"
+                " empty."
+            )
         self.hard, self.soft = hard or {}, soft or {}
         for given in self.hard, self.soft:
             if not isinstance(given, dict) or not all(
@@ -123,7 +138,7 @@ class NodeLabelSchedulingStrategy(Strategy):
             ):
                 raise ValueError(f'Expected a map such as {{"key": In("value")}}, not {given!r}.')
 
-    def _place(self, shape: Shape, scope: Scope) -> Shape:
+    def _place(self, shape: Shape, scope: Scope, work: Work) -> Shape:
         labels = get_runtime_context().get_node_labels()
         for key, test in self.hard.items():
             if not test._accepts(labels.get(key)):

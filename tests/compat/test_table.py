@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from miniray._api import session as _session
+from miniray._dropin.alias import RAY_VERSION
 from miniray._launch import settings as _settings
 from tests.support.runtimes import require_real_ray
 
@@ -44,7 +44,7 @@ def facts():
 
 def test_every_public_name_has_a_row(rows, facts):
     assert "get" in facts and not facts.keys() - rows.keys()
-    if importlib.metadata.version("ray") == _session.RAY_VERSION:
+    if importlib.metadata.version("ray") == RAY_VERSION:
         assert not rows.keys() - facts.keys()
 
 
