@@ -23,6 +23,8 @@ from rl.rollout.worker import RolloutWorker
 _ROWS_TO_CHECK = 64
 # Rounding may tip a tie between two actions.
 _LEAST_AGREEMENT = 0.9
+# Without a limit, torch 2.5 cannot trace a slice of the rows.
+_MOST_ROWS = 2**31 - 1
 
 
 def export_policy(worker: RolloutWorker) -> torch.export.ExportedProgram:
@@ -36,14 +38,15 @@ def export_policy(worker: RolloutWorker) -> torch.export.ExportedProgram:
         )
     space.seed(0)
     rows = observations.as_column(space, [space.sample() for _ in range(_ROWS_TO_CHECK)])
-    example, batch = _as_tensors(space, rows), torch.export.Dim("batch")
+    example, batch = _as_tensors(space, rows), torch.export.Dim("batch", max=_MOST_ROWS)
     shapes = _in_structure(space, lambda path: {0: batch})
     try:
         with torch.no_grad():
             module = _Greedy(worker, policy)
             program = torch.export.export(module, (example,), dynamic_shapes=[shapes], strict=False)
     except Exception as error:
-        raise ConfigError(f"torch.export cannot trace {name}: {str(error)[:500]}") from error
+        cause = str(error)[:500] or type(error).__name__
+        raise ConfigError(f"torch.export cannot trace {name}: {cause}") from error
     _tidy(program)
 
     filtered = worker.filters[DEFAULT_POLICY_ID](rows)
@@ -63,6 +66,8 @@ class _Greedy(torch.nn.Module):
         self._policy, self._space = policy, worker.env.observation_space
         self._leaves = FlatEncoder(self._space).leaves
         self._scaling = worker.filters[DEFAULT_POLICY_ID].scaling()
+        # Not in `forward`: torch 2.8 and 2.9 cannot trace a tensor that is made and never used.
+        self._action_dtype = torch.from_numpy(np.zeros(0, policy.action_space.dtype)).dtype
         weights = policy._weights.arrays
         self._buffer_names = {name: f"weights{index}" for index, name in enumerate(weights)}
         for name, buffer_name in self._buffer_names.items():
@@ -75,7 +80,7 @@ class _Greedy(torch.nn.Module):
         with _len_keeps_batch_size_open():
             actions = self._policy.greedy_actions(weights, rows)
         space: Any = self._policy.action_space
-        actions = actions.to(torch.from_numpy(np.zeros(0, space.dtype)).dtype)
+        actions = actions.to(self._action_dtype)
         if isinstance(space, gym.spaces.Box):
             low, high = torch.tensor(space.low), torch.tensor(space.high)
             actions = actions.reshape(-1, *space.shape).clamp(low, high)
