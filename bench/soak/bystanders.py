@@ -11,6 +11,7 @@ from types import FrameType
 
 _CPU_SECONDS_BETWEEN_SIGNALS = 0.01
 _MEAN_SECONDS_BETWEEN_SIGNALS = 0.03
+_LONGEST_REST_SECONDS = 0.1  # with none, handlers would take all the main thread's time
 _MOST_NESTED_HANDLERS = 2
 _THREADS_IN_A_BURST = 300
 
@@ -57,7 +58,7 @@ class Handlers:
             self._job()
             self.count += 1
             ended = time.monotonic()
-            self._not_before = ended + 2 * (ended - began)  # or handlers would take all the time
+            self._not_before = ended + min(2 * (ended - began), _LONGEST_REST_SECONDS)
 
 
 class Crowd:

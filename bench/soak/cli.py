@@ -70,21 +70,24 @@ class _Soak:
             self.samples
         ) < _FEWEST_CYCLES:
             length = min(cycle, left) if len(self.samples) >= _FEWEST_CYCLES else cycle
+            even = len(self.samples) % 2 == 0
             with self.interrupter.installed():
                 storm = length * _STORM_SHARE
-                with self.crowd.burst(), self.killer.storm(storm):
+                with self._burst_if(not even), self.killer.storm(storm):
                     self._work_for(storm, stormy=True)
                 self._settle()
                 half_calm = (length - storm) / 2
-                by_signal = len(self.samples) % 2 == 0
-                with self.stalls.of_a_caller(by_signal), self.stalls.of_stdout():
+                with self.stalls.of_a_caller(by_signal=even), self.stalls.of_stdout():
                     self._work_for(half_calm, stormy=False)
-                with self.crowd.burst():
+                with self._burst_if(even):
                     self._work_for(half_calm, stormy=False)
             self._settle()
             if cycle == _LONGEST_CYCLE_SECONDS:
                 self._await_rest()
             self._take_sample(time.monotonic() - began)
+
+    def _burst_if(self, wanted: bool) -> contextlib.AbstractContextManager[None]:
+        return self.crowd.burst() if wanted else contextlib.nullcontext()
 
     def _work_for(self, seconds: float, stormy: bool) -> None:
         deadline = time.monotonic() + seconds
