@@ -9,11 +9,11 @@ import os
 import select
 import stat
 import sys
-import threading
 from collections.abc import Callable
 from typing import Any
 
 from miniray._client.output import long_text
+from miniray._io.lock import Lock
 
 # Streams that hold an unfinished line, which the end of the running call completes.
 unfinished: set[_LineSink] = set()
@@ -28,7 +28,7 @@ class _LineSink(io.BufferedIOBase):
         self._on_output = on_output
         self._held = bytearray()
         self._mid_line = False
-        self.lock = threading.RLock()
+        self.lock = Lock()
         self.name = "<stdout>" if fd == 1 else "<stderr>"
 
     def writable(self) -> bool:
@@ -114,7 +114,7 @@ def capture(label: Callable[[], str], on_output: Callable[[], None]) -> None:
         stream = io.TextIOWrapper(sink, "utf-8", "backslashreplace", write_through=True)
         setattr(sys, name, stream)
         setattr(sys, f"__{name}__", stream)
-        os.register_at_fork(after_in_child=lambda s=sink: setattr(s, "lock", threading.RLock()))
+        os.register_at_fork(after_in_child=lambda s=sink: setattr(s, "lock", Lock()))
 
 
 def silence() -> None:

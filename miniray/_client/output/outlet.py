@@ -10,12 +10,13 @@ import io
 import os
 import queue
 import select
-import signal
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
+
+from miniray._io import signals
 
 # How long a stream may take nothing before...
 STALL_SECONDS = 1.0  # nobody waits for it, and its text is kept instead
@@ -26,7 +27,6 @@ _BYTES_AHEAD = 1 << 18  # of a stream that is slow, but not stalled
 _MOST_BYTES_KEPT = 1 << 24
 _LONGEST_PIECE = 1 << 16
 _LOOK_SECONDS = 0.02
-_FAULTS = {signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL}
 _NO_READER = select.POLLERR | select.POLLHUP
 
 _running: set[Outlet] = set()
@@ -37,7 +37,7 @@ def start_thread(name: str, run: Callable[[], None]) -> threading.Thread:
     """It blocks signals, which are the main thread's to take. SIGPIPE then ends nothing."""
 
     def run_without_signals() -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - _FAULTS)
+        signals.block_in_this_thread()
         run()
 
     thread = threading.Thread(target=run_without_signals, name=name, daemon=True)
