@@ -3,7 +3,27 @@ import contextlib
 import cloudpickle
 import pytest
 
+import rl
 from tests.rl import toys
+from tests.support.runtimes import DEFAULT_INIT
+
+
+@pytest.fixture(scope="session")
+def rl_on(shared_ray):
+    """`with rl_on(name) as api` runs rl on that runtime, for a test that changes between them."""
+
+    @contextlib.contextmanager
+    def running(name):
+        if name == "ray":
+            shared_ray.join()
+        api = rl.init(name, **({} if name == "ray" else DEFAULT_INIT))
+        try:
+            yield api
+        finally:
+            rl.shutdown()
+            api.shutdown()
+
+    return running
 
 
 @pytest.fixture

@@ -12,7 +12,6 @@ import rl
 from rl import checkpoints, naming
 from rl.algorithms.registry import ALGORITHMS, trainer_class
 from tests.rl import toys
-from tests.support.runtimes import DEFAULT_INIT
 
 SMALL = {"seed": 1, "num_workers": 1, "train_batch_size": 32, "sample_batch_size": 8}
 REPLAY = {**SMALL, "learning_starts": 32, "timesteps_per_iteration": 200}
@@ -73,23 +72,20 @@ def test_every_algorithm_acts_and_updates_alike_in_a_new_process(names, tmp_path
         np.testing.assert_equal(seen, expected[name], err_msg=name)
 
 
-def test_a_run_goes_on_alike_on_either_runtime(both_runtimes, tmp_path, own_runtime):
+def test_a_run_goes_on_alike_on_either_runtime(both_runtimes, rl_on, tmp_path):
     """Its env is in a file, beside a module, that no worker can import."""
     (tmp_path / "pole_parts.py").write_text("def make(gym):\n    return gym.make('CartPole-v1')")
     source = "import gymnasium, pole_parts\ndef env(config):\n    return pole_parts.make(gymnasium)"
     (tmp_path / "pole.py").write_text(source)
-    rl.init("miniray", **DEFAULT_INIT)
-    with rl.PPOTrainer(SMALL, naming.load(f"{tmp_path}/pole.py:env")) as trainer:
+    with rl_on("miniray"), rl.PPOTrainer(SMALL, naming.load(f"{tmp_path}/pole.py:env")) as trainer:
         trainer.train()
         trainer.save(tmp_path / "first")
     sys.path.remove(str(tmp_path))
     weights = []
     for name in both_runtimes:
-        rl.init(name, **({} if name == "miniray" else DEFAULT_INIT))
-        with rl.load_trainer(tmp_path / "first", trust_code=True) as trainer:
+        with rl_on(name), rl.load_trainer(tmp_path / "first", trust_code=True) as trainer:
             trainer.train()
             trainer.save(tmp_path / name)
-        rl.shutdown()
         overrides = {"num_workers": 0}
         with rl.load_trainer(tmp_path / name, trust_code=True, config_overrides=overrides) as back:
             assert back.iteration == 2

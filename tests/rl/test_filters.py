@@ -114,11 +114,10 @@ def test_a_task_that_is_far_from_the_origin_is_solved():
 
 
 @pytest.mark.timeout(120)
-def test_workers_keep_in_step_with_the_same_bits_on_both_runtimes(both_runtimes):
+def test_workers_keep_in_step_with_the_same_bits_on_both_runtimes(both_runtimes, rl_on):
     outcomes = []
     for name in both_runtimes:
-        rl.init(name, num_cpus=2, include_dashboard=False)
-        try:
+        with rl_on(name):
             config = {**FILTERED, "seed": 0, "lr_schedule": [[0, 1e-2], [2000, 0]]}
             with rl.PPOTrainer(config, "CartPole-v1") as trainer:
                 steps = [trainer.train()["timesteps_total"] for _ in range(3)][-1]
@@ -126,8 +125,6 @@ def test_workers_keep_in_step_with_the_same_bits_on_both_runtimes(both_runtimes)
                 np.testing.assert_equal(remote, [local] * 2)
                 assert local["count"] == steps
                 outcomes.append((local, trainer.get_weights()))
-        finally:
-            rl.shutdown()
     np.testing.assert_equal(*outcomes)
 
 

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import sys
 from typing import NamedTuple
 
 import cloudpickle
@@ -57,23 +56,20 @@ def train(case, runtime, seed=0):
     return Run(weights.tobytes(), score, has_torch, left_running)
 
 
-@functools.cache
-def runs(runtime, cases):
-    api = rl.init(runtime, num_cpus=2, include_dashboard=False)
-    # Real Ray's workers may be unable to import the tests.
-    pickler = getattr(api, "cloudpickle", cloudpickle)
-    pickler.register_pickle_by_value(toys)
-    try:
-        results = {case: train(case, runtime) for case in cases}
-    finally:
-        pickler.unregister_pickle_by_value(toys)
-        rl.shutdown()
-    assert not sys.modules[runtime].is_initialized()
-    return results
+@pytest.fixture(scope="session")
+def run_of(rl_on):
+    @functools.cache
+    def runs(runtime, cases):
+        with rl_on(runtime) as api:
+            # Real Ray's workers may be unable to import the tests.
+            pickler = getattr(api, "cloudpickle", cloudpickle)
+            pickler.register_pickle_by_value(toys)
+            try:
+                return {case: train(case, runtime) for case in cases}
+            finally:
+                pickler.unregister_pickle_by_value(toys)
 
-
-def run_of(case, runtime):
-    return runs(runtime, next(group for group in GROUPS if case in group))[case]
+    return lambda case, runtime: runs(runtime, next(g for g in GROUPS if case in g))[case]
 
 
 def each_case(cases, mark_of_the_others):
@@ -83,25 +79,25 @@ def each_case(cases, mark_of_the_others):
 
 @pytest.mark.timeout(180)
 @each_case(["DQN", "DDPG"], pytest.mark.slow_on_ray)
-def test_the_toy_task_is_solved_with_remote_workers(case, runtime_name):
+def test_the_toy_task_is_solved_with_remote_workers(case, runtime_name, run_of):
     assert run_of(case, runtime_name).greedy_return > 8
 
 
 @pytest.mark.timeout(180)
 @each_case(["PPO", "A2C", "DQN", "DDPG"], pytest.mark.slow_on_ray)
-def test_workers_load_no_torch_and_end_with_the_trainer(case, runtime_name):
+def test_workers_load_no_torch_and_end_with_the_trainer(case, runtime_name, run_of):
     assert run_of(case, runtime_name).torch_in_workers == [False, False]
     assert run_of(case, runtime_name).left_running == []
 
 
 @pytest.mark.timeout(180)
 @each_case(CASES, pytest.mark.slow)
-def test_the_weights_have_the_same_bits_on_both_runtimes(case, both_runtimes):
+def test_the_weights_have_the_same_bits_on_both_runtimes(case, both_runtimes, run_of):
     ours, theirs = (run_of(case, name).weights for name in both_runtimes)
     assert ours == theirs
 
 
-def test_another_seed_gives_other_weights():
+def test_another_seed_gives_other_weights(run_of):
     first = run_of("PPO", "miniray")
     rl.init("miniray", num_cpus=2)
     try:

@@ -11,16 +11,19 @@ DEFAULT_INIT = {"num_cpus": 4, "include_dashboard": False}
 
 
 def selected_runtimes(offered=RUNTIMES):
-    """All that are offered, or the one that the variable RUNTIME names."""
-    chosen = os.environ.get("RUNTIME")
-    if chosen and chosen not in WITH_LOCAL_MODE:
-        known = ", ".join(WITH_LOCAL_MODE)
-        raise pytest.UsageError(f"RUNTIME must be one of {known}, not {chosen!r}")
-    return tuple(name for name in offered if not chosen or name == chosen)
+    """All that are offered, or those that the variable RUNTIME names, with commas between."""
+    chosen = os.environ["RUNTIME"].split(",") if os.environ.get("RUNTIME") else WITH_LOCAL_MODE
+    for name in chosen:
+        if name not in WITH_LOCAL_MODE:
+            known = ", ".join(WITH_LOCAL_MODE)
+            raise pytest.UsageError(f"RUNTIME must be among {known}, not {name!r}")
+    return tuple(name for name in offered if name in chosen)
 
 
 def require_real_ray():
     """Skip the running test if Ray is missing. In CI, where parity must be checked, fail it."""
+    if "ray" not in selected_runtimes():
+        pytest.skip("RUNTIME leaves out real Ray")
     try:
         importlib.metadata.version("ray")
     except importlib.metadata.PackageNotFoundError:
