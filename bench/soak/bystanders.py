@@ -11,7 +11,6 @@ from types import FrameType
 
 _CPU_SECONDS_BETWEEN_SIGNALS = 0.01
 _MEAN_SECONDS_BETWEEN_SIGNALS = 0.03
-_LONGEST_REST_SECONDS = 0.1  # with none, handlers would take all the main thread's time
 _MOST_NESTED_HANDLERS = 2
 _THREADS_IN_A_BURST = 300
 
@@ -36,7 +35,7 @@ class Handlers:
         thread = threading.Thread(target=self._signal_until, args=(over,), daemon=True)
         thread.start()
         signal.setitimer(signal.ITIMER_PROF, *[_CPU_SECONDS_BETWEEN_SIGNALS] * 2)
-        self._on = True
+        self._on, self._not_before = True, 0.0
         try:
             yield
         finally:
@@ -58,7 +57,7 @@ class Handlers:
             self._job()
             self.count += 1
             ended = time.monotonic()
-            self._not_before = ended + min(2 * (ended - began), _LONGEST_REST_SECONDS)
+            self._not_before = ended + (ended - began)  # the main thread gets half the time
 
 
 class Crowd:
