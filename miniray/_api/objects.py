@@ -110,7 +110,7 @@ def _get_all(refs: list[ObjectRef[Any]], timeout: float | None) -> list[Any]:
             if isinstance(value, Failure):
                 value.on_unseen = None
         client.value_of(failed[0])
-    return [client.value_of(ref) for ref in refs]
+    return client.values_of(refs)
 
 
 def wait(

@@ -118,7 +118,7 @@ class RemoteFunction(Generic[T]):
         )
         usual_retries = int(os.environ.get("RAY_TASK_MAX_RETRIES", _DEFAULT_MAX_RETRIES))
         retries = _options.count_or(options, "max_retries", usual_retries)
-        queue = client.queue_for(shape, scope.worker)
+        queue = client.queue_for(shape, scope.worker, retries != 0)
         plain = Target(client, queue, routine, retries, code=exported)
         decorator = definition.decorator
         target = Decorated(plain, definition.parameters, decorator) if decorator else plain

@@ -96,6 +96,11 @@ class Client:
             self.catch_up()
         return codec.decode(self, ref._value)
 
+    def values_of(self, refs: list[Any]) -> list[Any]:
+        if self.behind[0]:
+            self.catch_up()
+        return [codec.decode(self, ref._value) for ref in refs]
+
     def catch_up(self) -> None:
         self.check_open()
         self.relay_output()
@@ -157,8 +162,8 @@ class Client:
 
     # Calls.
 
-    def queue_for(self, shape: messages.Shape, requester: int) -> Route:
-        return self.tasks.queue_for(shape, requester)
+    def queue_for(self, shape: messages.Shape, requester: int, retriable: bool) -> Route:
+        return self.tasks.queue_for(shape, requester, retriable)
 
     def key_of(self, routine: Routine) -> int:
         if len(self._keys) > _MOST_ROUTINE_KEYS:

@@ -33,7 +33,11 @@ class _ImportPath:
     """Unpickled ahead of the code, so that the worker can import what the caller can."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return runtime_env.follow_import_path, ([os.path.abspath(path) for path in sys.path],)
+        try:
+            paths = list(map(os.path.abspath, sys.path))
+        except FileNotFoundError:  # the working directory has been deleted
+            paths = list(filter(os.path.isabs, sys.path))
+        return runtime_env.follow_import_path, (paths,)
 
 
 class _Rehearsal(pickling.Pickler):

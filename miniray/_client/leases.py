@@ -12,8 +12,8 @@ from __future__ import annotations
 import io
 import os
 import struct
-import time
 from collections.abc import Callable
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from miniray._client.peer import Peer
@@ -51,7 +51,7 @@ class TaskPeer(Peer):
 
     def begin_lease(self, queue_key: int, grant: Grant, on_replies: Callable[[int], None]) -> None:
         self.queue_key, self.on_replies, self.takes_calls = queue_key, on_replies, True
-        self.window, self.since = MOST_AHEAD, time.monotonic()
+        self.window, self.since = MOST_AHEAD, monotonic()
         self.replies = self.idle_ticks = 0
         self.recalled = False
         self.writer.send(pack((calls.LEASE, grant)))

@@ -7,7 +7,7 @@ length. Here the first ones come sooner, and the last one no earlier than it wou
 from __future__ import annotations
 
 import functools
-import time
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from miniray._client.call import Call
@@ -28,18 +28,18 @@ class Retries:
     def schedule(self, call: Call, why: str) -> None:
         """For a call that has been granted another attempt."""
         name, most = call.target.routine.name, call.target.max_retries
-        left = "infinite" if most < 0 else most - call.retries + 1
+        left = "infinite" if most < 0 else most - max(call.retries, 1) + 1
         text = f"Task {name} failed. There are {left} retries remaining, so it will be retried."
         self._client.tell(messages.Report(f"retry of {name}", f"{text} Error: {why}"))
         self._client.deferred.add(call)
         self._client.steward.later(self._delay(call), functools.partial(self._resume, call))
 
     def _delay(self, call: Call) -> float:
-        call.first_failed = call.first_failed or time.monotonic()
+        call.first_failed = call.first_failed or monotonic()
         if is_strict():
             return self._spacing
         if call.retries == call.target.max_retries:
-            return call.first_failed + call.retries * self._spacing - time.monotonic()
+            return call.first_failed + call.retries * self._spacing - monotonic()
         return self._spacing / (1 << max(0, _QUICK_RETRIES + 1 - max(call.retries, 1)))
 
     def _resume(self, call: Call) -> None:

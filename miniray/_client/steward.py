@@ -12,8 +12,8 @@ import heapq
 import itertools
 import select
 import threading
-import time
 from collections.abc import Callable
+from time import monotonic  # by name, so that a test's frozen clock does not stop our timers
 from typing import TYPE_CHECKING
 
 from miniray._io import signals
@@ -76,7 +76,7 @@ class Steward:
     # These are for the steward's own thread, or before it starts.
 
     def later(self, seconds: float, job: Job) -> None:
-        heapq.heappush(self._timers, (time.monotonic() + seconds, next(self._order), job))
+        heapq.heappush(self._timers, (monotonic() + seconds, next(self._order), job))
 
     def watch(self, fd: int, on_readable: Job) -> None:
         self._readers[fd] = on_readable
@@ -105,7 +105,7 @@ class Steward:
         board = self._board
         if self._polls_built_for != board.version:
             self._build_polls()
-        now = time.monotonic()
+        now = monotonic()
         if now >= self._standby_until:
             self._standby_until = now + _STANDBY_SECONDS if board.active else 0.0
             board.active = False
@@ -126,7 +126,7 @@ class Steward:
         for fd, _ in events:
             if fd in self._readers:
                 self._readers[fd]()
-        now = time.monotonic()
+        now = monotonic()
         while self._timers and self._timers[0][0] <= now:
             self._jobs.append(heapq.heappop(self._timers)[2])
         replies = [event for event in events if event[0] in board.peers]

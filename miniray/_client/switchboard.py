@@ -10,9 +10,9 @@ import contextlib
 import functools
 import queue
 import threading
-import time
 import weakref
 from collections.abc import Callable
+from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from miniray._io.bell import Bell
@@ -186,7 +186,7 @@ class Switchboard:
                 return self._follow(done, seconds)
             me = new
         me.thread = threading.get_ident()
-        deadline = None if seconds is None else time.monotonic() + seconds
+        deadline = None if seconds is None else monotonic() + seconds
         try:
             self.sleepers.append(me)
             if self.torn:
@@ -205,7 +205,7 @@ class Switchboard:
                 events = me.poller.wait(seconds)
                 with self.lock:
                     self.pump(events, me)
-                seconds = None if deadline is None else deadline - time.monotonic()
+                seconds = None if deadline is None else deadline - monotonic()
         finally:
             if me in self.sleepers:
                 self.sleepers.remove(me)
@@ -224,7 +224,7 @@ class Switchboard:
 
     def _follow(self, done: Condition, seconds: float | None) -> bool:
         """The sleepers read the replies, and the steward does when they have gone."""
-        deadline = time.monotonic() + (float("inf") if seconds is None else seconds)
+        deadline = monotonic() + (float("inf") if seconds is None else seconds)
         gate: queue.SimpleQueue[None] = queue.SimpleQueue()
         try:
             self._followers[gate] = done
@@ -234,7 +234,7 @@ class Switchboard:
                         return True
                 if self.fault is not None:
                     raise self.fault()
-                if (left := deadline - time.monotonic()) <= 0:
+                if (left := deadline - monotonic()) <= 0:
                     return False
                 _wait_at(gate, min(left, _LONGEST_FOLLOW_SECONDS))
         finally:

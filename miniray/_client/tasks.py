@@ -9,9 +9,9 @@ import collections
 import functools
 import itertools
 import operator
-import time
 import weakref
 from collections.abc import Iterator
+from time import monotonic
 from typing import TYPE_CHECKING
 
 from miniray._client.head_link import OUT_OF_DESCRIPTORS
@@ -161,17 +161,20 @@ class TaskQueue:
     def _honour_recalls(self) -> None:
         """A busy lease is kept for a short while, or two clients would only pass it to and fro."""
         for lease in [each for each in self.leases if each.recalled]:
-            if self._is_last_lease_of_earlier_tasks(lease):
+            if self._is_kept_for_earlier_tasks(lease):
                 continue
-            if time.monotonic() - lease.since > _SHORTEST_LEASE_SECONDS:
+            if monotonic() - lease.since > _SHORTEST_LEASE_SECONDS:
                 lease.window = 0
                 if len(lease.inflight) > 1:
                     self._take_back(lease)
             if not lease.inflight and not (lease.window and next(self._waiting(), None)):
                 self._give_back(lease)
 
-    def _is_last_lease_of_earlier_tasks(self, lease: TaskPeer) -> bool:
-        if not self.precede or [each for each in self.leases if each.window] != [lease]:
+    def _is_kept_for_earlier_tasks(self, lease: TaskPeer) -> bool:
+        if (
+            not self.precede
+            or next((each for each in self.leases if each.window), None) is not lease
+        ):
             return False
         waiting = [*itertools.islice(self._waiting(), 1), *list(lease.inflight.values())[1:2]]
         return any(call.id < self.precede for call in waiting)
@@ -250,6 +253,10 @@ class TaskQueue:
     def lost(self, lease: TaskPeer, death: Death) -> None:
         self._take_back(lease)
         for call in lease.finish():
+            if death.cause not in (Cause.ENDED_ON_PURPOSE, Cause.GROUP_REMOVED):
+                self._client.tell(
+                    messages.Report(*death.report(f"task {call.target.routine.name}"))
+                )
             if not call.cancelled and self._may_retry(call, death):
                 call.peer = None
                 self._client.retries.schedule(call, f"its worker died: {death.reason}")
@@ -287,17 +294,18 @@ class Tasks:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._next_key = itertools.count(1).__next__
-        self._by_shape: weakref.WeakValueDictionary[tuple[messages.Shape, int], TaskQueue]
+        self._by_shape: weakref.WeakValueDictionary[tuple[messages.Shape, int, bool], TaskQueue]
         self._by_shape = weakref.WeakValueDictionary()
         self.busy: dict[int, TaskQueue] = {}  # by key: those with tasks, leases or a request
         self.peers: dict[int, TaskPeer] = {}
 
-    def queue_for(self, shape: messages.Shape, requester: int) -> TaskQueue:
+    def queue_for(self, shape: messages.Shape, requester: int, retriable: bool) -> TaskQueue:
+        """The head must know whether a worker's tasks can be retried, so the kinds do not mix."""
         with self._client.lock:
-            queue = self._by_shape.get((shape, requester))
+            queue = self._by_shape.get((shape, requester, retriable))
             if queue is None:
                 queue = TaskQueue(self._client, self._next_key(), shape, requester)
-                self._by_shape[shape, requester] = queue
+                self._by_shape[shape, requester, retriable] = queue
             return queue
 
     def settle(self, precede: int) -> None:

@@ -20,7 +20,6 @@ from miniray._head.resources import Claim, Pool
 from miniray._wire.quantities import Demand
 
 Later = Callable[[float, Callable[[], None]], None]
-Shelf = tuple[str, int]  # a resource, and the least of it that its wishes ask for
 
 _FIRST_RESERVATION_SECONDS = 0.25
 _RESERVATION_GROWTH = 4
@@ -34,7 +33,7 @@ class Wish:
         self.demand = demand
         self.depth = depth
         self.serial = 0
-        self.shelves: list[tuple[Pool, Shelf]] = []
+        self.shelves: list[tuple[Pool, str, int]] = []
         self.reservation_seconds = _FIRST_RESERVATION_SECONDS
         self.outlasted_by: set[Claim] = set()
 
@@ -60,7 +59,8 @@ class Backlog:
         self._later = later
         self._serials = itertools.count(1)
         self._untried: list[Wish] = []
-        self._shelves: dict[Pool, dict[Shelf, list[Wish]]] = {}
+        # By pool, by resource, and by the least of it that the shelf's wishes ask for.
+        self._shelves: dict[Pool, dict[str, dict[int, list[Wish]]]] = {}
         self._reserved: dict[Wish, Pool] = {}
 
     def add(self, wish: Wish) -> None:
@@ -79,15 +79,16 @@ class Backlog:
         for wish in wishes:
             heapq.heappush(self._untried, wish)
 
-    def first_in_line(self, pool: Pool) -> Iterator[Wish]:
-        """Two of each shelf, so that one is somebody else's."""
-        for wishes in self._shelves.get(pool, {}).values():
-            yield from wishes[:2]
+    def first_in_line(self, pool: Pool, demand: Demand) -> Iterator[Wish]:
+        """Of those who lack any of these resources. Two of each shelf, so one is somebody else."""
+        for name, _ in demand:
+            for wishes in self._shelves.get(pool, {}).get(name, {}).values():
+                yield from wishes[:2]
 
     def serve(self) -> None:
-        while (grown := [pool for pool in self._shelves if pool.grown]) or self._untried:
+        while (grown := {p: p.grown for p in self._shelves if p.grown}) or self._untried:
             for pool in grown:
-                pool.grown = False
+                pool.grown = set()
             self.reconsider(wish for wish, pool in self._reserved.items() if pool in grown)
             unmet: dict[Wish, None] = {}
             while wish := self._next(grown):
@@ -97,11 +98,12 @@ class Backlog:
             for wish in unmet:
                 self._shelve(wish)
 
-    def _next(self, grown: list[Pool]) -> Wish | None:
+    def _next(self, grown: dict[Pool, set[str]]) -> Wish | None:
         fronts = [
             wishes[0]
-            for pool in grown
-            for (name, least), wishes in self._shelves.get(pool, {}).items()
+            for pool, names in grown.items()
+            for name in names
+            for least, wishes in self._shelves.get(pool, {}).get(name, {}).items()
             if pool.spare(name) >= least
         ]
         first = min(fronts, default=None)
@@ -112,7 +114,7 @@ class Backlog:
     def _grant(self, wish: Wish, unmet: Iterable[Wish]) -> bool:
         for pool in wish.pools():
             if pool.reserved_for is None and not pool.lacking(wish.demand):
-                others = [*self.first_in_line(pool), *itertools.islice(unmet, 1)]
+                others = [*self.first_in_line(pool, wish.demand), *itertools.islice(unmet, 1)]
                 self._protect(pool, [each for each in others if _overtakes(wish, each, pool)])
             if wish.take_from(pool):
                 self.remove(wish)
@@ -120,7 +122,11 @@ class Backlog:
         return False
 
     def _protect(self, pool: Pool, overtaken: list[Wish]) -> None:
-        hopeful = [each for each in overtaken if each not in self._reserved and _near(each, pool)]
+        hopeful = [
+            each
+            for each in overtaken
+            if each not in self._reserved and not _beyond_tasks(each, pool)
+        ]
         if hopeful:
             wish = min(hopeful, key=lambda each: each.serial)
             pool.reserve(wish, wish.demand)
@@ -131,27 +137,36 @@ class Backlog:
     def _lapse(self, wish: Wish, serial: int) -> None:
         if wish.serial == serial and (pool := self._reserved.pop(wish, None)):
             pool.reserve(None, ())
-            wish.outlasted_by = set(pool.claims)
+            wish.outlasted_by = {claim for claim in pool.claims if not claim.lasting}
             wish.reservation_seconds *= _RESERVATION_GROWTH
 
     def _shelve(self, wish: Wish) -> None:
+        amounts = dict(wish.demand)
         for pool in wish.pools():
-            # With nothing lacking, a group's shares did not fit the GPUs, or room has just come.
-            amounts = dict(wish.demand)
-            name = (pool.lacking(wish.demand, wish) or sorted(amounts, key="GPU".__ne__))[0]
+            # With nothing lacking, a reservation has just ended, or a group's shares of GPUs do
+            # not fit the devices.
+            name = (
+                _beyond_tasks(wish, pool)
+                or pool.lacking(wish.demand, wish)
+                or sorted(pool.grown & amounts.keys())
+                or ["GPU"]
+            )[0]
             dropped = max(0, amounts[name].bit_length() - _SIGNIFICANT_BITS)
-            shelf = name, amounts[name] >> dropped << dropped
-            bisect.insort(self._shelves.setdefault(pool, {}).setdefault(shelf, []), wish)
-            wish.shelves.append((pool, shelf))
+            least = amounts[name] >> dropped << dropped
+            shelves = self._shelves.setdefault(pool, {}).setdefault(name, {})
+            bisect.insort(shelves.setdefault(least, []), wish)
+            wish.shelves.append((pool, name, least))
 
     def _unshelve(self, wish: Wish) -> None:
         while wish.shelves:
-            pool, shelf = wish.shelves.pop()
-            shelves = self._shelves[pool]
-            del shelves[shelf][bisect.bisect_left(shelves[shelf], wish)]
-            if not shelves[shelf]:
-                del shelves[shelf]
+            pool, name, least = wish.shelves.pop()
+            shelves = self._shelves[pool][name]
+            del shelves[least][bisect.bisect_left(shelves[least], wish)]
+            if not shelves[least]:
+                del shelves[least]
             if not shelves:
+                del self._shelves[pool][name]
+            if not self._shelves[pool]:
                 del self._shelves[pool]
 
 
@@ -160,10 +175,12 @@ def _overtakes(wish: Wish, other: Wish, pool: Pool) -> bool:
     return other.serial < wish.serial and bool(contested) and pool in other.pools()
 
 
-def _near(wish: Wish, pool: Pool) -> bool:
-    """Whether it lacks only what running tasks hold, other than those known to be long."""
-    brief = [each for each in pool.claims if not each.lasting and each not in wish.outlasted_by]
-    return all(
-        pool.free[name] + sum(claim.holding(name) for claim in brief) >= amount
+def _beyond_tasks(wish: Wish, pool: Pool) -> list[str]:
+    """What it would still lack if every running task ended, other than those known to be long."""
+    long = [claim for claim in wish.outlasted_by if claim in pool.claims]
+    return [
+        name
         for name, amount in wish.demand
-    )
+        if pool.total[name] - pool.held_for_long[name] - sum(each.holding(name) for each in long)
+        < amount
+    ]

@@ -127,7 +127,7 @@ class Leases:
                 pool, held = worker.claim.pool, dict(worker.claim.demand).keys()
                 if any(
                     not held.isdisjoint(pool.lacking(wish.demand, wish))
-                    for wish in self.scheduler.backlog.first_in_line(pool)
+                    for wish in self.scheduler.backlog.first_in_line(pool, worker.claim.demand)
                     if wish is not self.unanswered.get(lease.client, {}).get(lease.queue)
                 ):
                     lease.recalled = True

@@ -71,7 +71,11 @@ def _are_siblings(worker: Worker, other: Worker) -> bool:
 
 
 def _name(worker: Worker) -> str:
-    return f"{worker.request.describe() if worker.request else 'an idle worker'} (pid {worker.pid})"
+    request = worker.request
+    if request is None:
+        return f"an idle worker (pid {worker.pid})"
+    role = request.describe() if request.is_for_actor else f"a worker hired for {request.label}"
+    return f"{role} (pid {worker.pid})"
 
 
 def _size(count: float) -> str:

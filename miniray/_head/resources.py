@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Iterable
 from typing import Protocol
 
@@ -19,13 +20,15 @@ class Pool:
         self.free = dict(total)
         self.devices = dict(devices)
         self.claims: set[Claim] = set()
-        self.grown = False  # something has come free since those who wait last looked
+        self.held_for_long = collections.Counter[str]()  # by actors and groups
+        self.grown: set[str] = set()  # what has come free since those who wait last looked
         self._reserved: dict[str, int] = {}
         self.reserved_for: object = None
 
     def reserve(self, claimant: object, demand: Demand) -> None:
         """Until the next reservation, others get only what is free beyond `demand`."""
-        self.reserved_for, self._reserved, self.grown = claimant, dict(demand), True
+        self.grown.update(self._reserved)
+        self.reserved_for, self._reserved = claimant, dict(demand)
 
     def spare(self, name: str, claimant: object = None) -> int:
         kept = 0 if claimant is self.reserved_for else self._reserved.get(name, 0)
@@ -43,7 +46,7 @@ class Pool:
     def claim(self, demands: Iterable[Demand], claimant: Claimant, lasting: bool) -> list[Claim]:
         """All of them or none. A claim is `lasting` unless it ends with a task."""
         claims: list[Claim] = []
-        grown = self.grown
+        grown = set(self.grown)
         for demand in demands:
             if self.lacking(demand, claimant):
                 for claim in claims:
@@ -56,9 +59,10 @@ class Pool:
         return claims
 
     def adjust(self, demand: Iterable[tuple[str, int]], devices: dict[int, int], sign: int) -> None:
-        self.grown = self.grown or sign > 0
         for name, amount in demand:
             self.free[name] += sign * amount
+            if sign > 0:
+                self.grown.add(name)
         for device, share in devices.items():
             self.devices[device] += sign * share
 
@@ -76,6 +80,7 @@ class Claim:
         self, pool: Pool, claimant: Claimant, demand: Demand, devices: dict[int, int], lasting: bool
     ) -> None:
         pool.claims.add(self)
+        pool.held_for_long.update(dict(demand) if lasting else {})
         self.pool = pool
         self.claimant = claimant
         self.lasting = lasting
@@ -96,4 +101,5 @@ class Claim:
     def release(self) -> None:
         self.lend_cpus(False)
         self.pool.claims.remove(self)
+        self.pool.held_for_long.subtract(dict(self.demand) if self.lasting else {})
         self.pool.adjust(self.demand, self.devices, 1)

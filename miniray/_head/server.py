@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import functools
 import os
 import socket
@@ -93,8 +94,8 @@ class Server:
 
     def _crash(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         """State that may be half changed cannot be trusted, and clients notice the exit."""
-        traceback.print_exception(context.get("exception") or RuntimeError(context["message"]))
         self.stop()
+        traceback.print_exception(context.get("exception") or RuntimeError(context["message"]))
 
     # The effects.
 
@@ -125,7 +126,8 @@ class Server:
         self._loop.call_later(seconds, action)
 
     def warn(self, text: str) -> None:
-        print(f"miniray warning: {text}", file=sys.stderr, flush=True)
+        with contextlib.suppress(Exception):  # whatever is wrong with the stream
+            print(f"miniray warning: {text}", file=sys.stderr, flush=True)
 
     def reserve_disk(self, offset: int, size: int) -> None:
         self._arena.reserve(offset, size)

@@ -14,7 +14,7 @@ from miniray._head.garbage import Garbage
 from miniray._head.leases import Lease, Leases
 from miniray._head.memory import MemoryGuard
 from miniray._head.reports import Reports
-from miniray._head.scheduler import Request, Scheduler
+from miniray._head.scheduler import Scheduler
 from miniray._head.stalls import Stalls
 from miniray._wire import messages
 from miniray._wire.deaths import GROUP_REMOVED, Cause, Death, on_purpose
@@ -94,7 +94,7 @@ class Head:
         self.scheduler.requeue_if_unstarted(worker)
         request = worker.request
         death = worker.death or Death(Cause.CRASHED, reason)
-        if request and (death.is_for_lack_of_memory or not worker.leaving):
+        if isinstance(request, Actor) and (death.is_for_lack_of_memory or not worker.leaving):
             self._report_death(request, death)
         self.leases.announce_end(worker, death)
         self.scheduler.remove(worker)
@@ -113,11 +113,10 @@ class Head:
         for action in worker.after_exit:
             action()
 
-    def _report_death(self, request: Request, death: Death) -> None:
-        text = f"A worker died while it ran {request.describe()}: {death.reason}."
-        if request.is_for_actor and request.retriable:
-            text += " The actor will be restarted."
-        self.reports.report(f"death of {request.label}", text)
+    def _report_death(self, actor: Actor, death: Death) -> None:
+        """A task's death is reported by its caller, who alone knows which task was running."""
+        subject, text = death.report(actor.describe())
+        self.reports.report(subject, text + " The actor will be restarted." * actor.may_restart)
 
     def _later(self, seconds: float, action: Callable[[], None]) -> None:
         def act_and_settle() -> None:

@@ -17,6 +17,7 @@ def fill_closed_streams() -> None:
 
 
 def _exit_through_handlers(number: int, _: object) -> NoReturn:
+    release_sigterm()  # a second one ends even a program whose other threads go on
     sys.exit(number)
 
 

@@ -22,6 +22,10 @@ class Death(NamedTuple):
     def is_for_lack_of_memory(self) -> bool:
         return self.cause in (Cause.OUT_OF_MEMORY, Cause.MEMORY_WAS_SHARED)
 
+    def report(self, work: str) -> tuple[str, str]:
+        """The subject and the text of the warning."""
+        return f"death of {work}", f"A worker died while it ran {work}: {self.reason}."
+
 
 def on_purpose(reason: str) -> Death:
     return Death(Cause.ENDED_ON_PURPOSE, reason)

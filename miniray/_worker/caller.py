@@ -45,8 +45,10 @@ class Binding:
 
 
 class Caller:
-    def __init__(self, client: int, fds: list[int]) -> None:
+    def __init__(self, client: int, fds: list[int], on_caught_up: Callable[[Caller], None]) -> None:
         self.client = client
+        self.is_behind = False  # it has stopped reading, and a thread holds replies for it
+        self._on_caught_up = on_caught_up
         self.fd = fds[0]
         self._sock = socket.socket(fileno=self.fd)
         self._sock.setblocking(False)
@@ -105,7 +107,8 @@ class Caller:
                 sent = 0
             if sent < len(frame):
                 self._writer.send(frame[sent:])
-                if self._flusher is None and not self._writer.drain(_PATIENCE_SECONDS):
+                if not self.is_behind and not self._writer.drain(_PATIENCE_SECONDS):
+                    self.is_behind = True
                     self._flusher = threading.Thread(target=self._flush, name="miniray-replies")
                     self._flusher.daemon = True
                     self._flusher.start()
@@ -115,12 +118,9 @@ class Caller:
             self._writer.wait_for_room(float("inf"))
             with self._sending:
                 if self._writer.flush():
-                    self._flusher = None
-                    return
-
-    @property
-    def is_behind(self) -> bool:
-        return self._flusher is not None
+                    self.is_behind = False
+                    break
+        self._on_caught_up(self)
 
     def finish_replies(self) -> None:
         """Block until the caller has room for them all, or has gone."""

@@ -9,7 +9,7 @@ import select
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from miniray._client.scope import Scope
@@ -17,7 +17,7 @@ from miniray._io.bell import Bell
 from miniray._io.poller import Poller
 from miniray._wire import calls, ids, messages
 from miniray._wire.calls import CALL, CALL_ID
-from miniray._wire.framing import not_a_message
+from miniray._wire.framing import Frame, not_a_message
 from miniray._wire.interface import load_interface
 from miniray._wire.payloads import Payload, failure_payload
 from miniray._worker import inputs, output, results
@@ -42,6 +42,7 @@ class Worker:
         self._poller = Poller([self._bell.fd])
         self._jobs: collections.deque[Callable[[], object]] = collections.deque()
         self._callers: dict[int, Caller] = {}
+        self._parked: set[Caller] = set()
         self._lanes: dict[str | None, Lane] = {}
         self._reading_lane: LoopLane | None = None
         self._runs: collections.Counter[bytes] = collections.Counter()
@@ -58,7 +59,8 @@ class Worker:
             while True:
                 for fd, _ in self._poller.wait(None):
                     if caller := self._callers.get(fd):
-                        self._serve_caller(caller)
+                        if caller not in self._parked:  # a job of this turn may have parked it
+                            self._serve_caller(caller)
                     else:
                         self._run_jobs()
         except SystemExit as request:
@@ -67,7 +69,8 @@ class Worker:
     def _serve_caller(self, caller: Caller) -> None:
         reader, scope, run = caller.reader, self._scope, self._executor.run
         reader.read()
-        for frame in reader.take():
+        frames = iter(reader.take())
+        for frame in frames:
             if type(frame) is not tuple or not frame:
                 raise not_a_message(frame)
             if frame[0] != CALL:
@@ -88,9 +91,24 @@ class Worker:
                 run(caller, binding, frame)
                 if routine.max_calls or self._dismissed:
                     self._count_run(routine)
+                if caller.is_behind:
+                    self._park(caller, frames)
+                    return
         if reader.ended:
             (self._reading_lane or self._poller).unregister(caller.fd)
             self._callers.pop(caller.fd).close()
+
+    def _park(self, caller: Caller, unread: Iterable[Frame]) -> None:
+        """Its calls wait until it reads again, since a crash would lose their replies."""
+        caller.reader.inbox += unread
+        self._poller.unregister(caller.fd)
+        self._parked.add(caller)
+
+    def _resume(self, caller: Caller) -> None:
+        if caller in self._parked:
+            self._parked.remove(caller)
+            self._poller.register(caller.fd, select.POLLIN)
+            self._serve_caller(caller)
 
     def _count_run(self, routine: calls.Routine) -> None:
         self._runs[routine.code] += 1
@@ -123,7 +141,8 @@ class Worker:
     def _hear(self, message: Any, fds: list[int]) -> None:
         if isinstance(message, messages.NewCaller):
             if fds:
-                self._post(self._greet, Caller(message.client, fds))
+                resume = functools.partial(self._post, self._resume)
+                self._post(self._greet, Caller(message.client, fds, resume))
             else:
                 self._post(_raise, SystemExit("too many open files to accept another caller"))
         elif isinstance(message, messages.Construct):

@@ -38,6 +38,19 @@ def distinct_scarce_amounts(head, count):
     served_in_order(head, [shape(memory=600_000 + 97 * n) for n in range(count)])
 
 
+def small_groups_behind_a_large_one(head, count):
+    for id_, cpus in enumerate([1, 3, *[0.001] * count], 1):
+        head.tell(messages.CreateGroup(id_, 0, [demand_of({"CPU": cpus})], "PACK", "", "", False))
+
+
+def tasks_beside_requests_that_just_do_not_fit(head, count):
+    head.tell(messages.CreateGroup(1, 0, [demand_of({"memory": 501})], "PACK", "", "", False))
+    for queue in range(count, 2 * count):
+        head.tell(messages.RequestLease(queue, shape(memory=999_500), 0, "large"))
+    distinct_cpus = [shape(CPU=2 + n / 1000) for n in range(count)]
+    served_in_order(head, distinct_cpus)
+
+
 def calls_made(case, count):
     def note(*_):
         nonlocal calls
@@ -52,7 +65,16 @@ def calls_made(case, count):
     return calls
 
 
-@pytest.mark.parametrize("case", [pending_groups, distinct_shapes, distinct_scarce_amounts])
+@pytest.mark.parametrize(
+    "case",
+    [
+        pending_groups,
+        distinct_shapes,
+        distinct_scarce_amounts,
+        small_groups_behind_a_large_one,
+        tasks_beside_requests_that_just_do_not_fit,
+    ],
+)
 def test_ten_times_the_requests_make_about_ten_times_the_calls(case):
     assert calls_made(case, 400) < 13 * calls_made(case, 40)
 

@@ -59,7 +59,7 @@ def test_retries_restarts_and_failed_constructors_are_reported(start, board, rep
     assert ray.get([flaky.remote(), fragile.remote()]) == [1, True]
     reported("Task flaky failed. There are 3 retries remaining")
     reported("ZeroDivisionError")
-    reported("A worker died while it ran task")
+    reported("A worker died while it ran task fragile")
     reported("exited with code 3")
     actor = Actor.options(max_restarts=1).remote()
     actor.run.remote(os._exit, 1)
@@ -109,7 +109,7 @@ def test_a_call_during_a_restart_warns_and_in_strict_mode_fails(start, board, mo
 
 
 def test_the_newest_retriable_worker_goes_first_when_memory_is_short():
-    head = QuietHead(CPU=4)
+    head, reasons = QuietHead(CPU=4), []
     for queue, (label, retriable) in enumerate([("old", True), ("new", True), ("last", False)]):
         head.tell(messages.RequestLease(queue, shape(CPU=1), 0, label, retriable))
 
@@ -117,12 +117,14 @@ def test_the_newest_retriable_worker_goes_first_when_memory_is_short():
         head.head.memory.observe(used, 100 * GB, lambda pid: pid % 1000 * GB, {"the driver": GB})
         head.head.memory.observe(used, 100 * GB, lambda pid: 0, {})  # before the exit is known
         head.catch_up()
-        return [(gone.worker, gone.death.cause) for gone in head.take(messages.WorkerGone)]
+        gone = head.take(messages.WorkerGone)
+        reasons.extend(each.death.reason for each in gone)
+        return [(each.worker, each.death.cause) for each in gone]
 
     assert observe(95 * GB) == []
     assert observe(96 * GB) == [(2, Cause.MEMORY_WAS_SHARED)]
-    assert "96.00 GB of 100.00 GB" in head.warnings[0]
-    assert "task last (pid 1003) 3.00 GB, task new (pid 1002) 2.00 GB" in head.warnings[0]
+    assert "96.00 GB of 100.00 GB" in reasons[0]
+    assert "last (pid 1003) 3.00 GB, a worker hired for new (pid 1002) 2.00 GB" in reasons[0]
     assert observe(96 * GB) == [(1, Cause.MEMORY_WAS_SHARED)]
     assert observe(96 * GB) == [(3, Cause.OUT_OF_MEMORY)]
     assert observe(96 * GB) == []

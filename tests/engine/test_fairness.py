@@ -1,5 +1,6 @@
 """Nobody holds up the rest."""
 
+import ctypes
 import gc
 import os
 import signal
@@ -46,7 +47,6 @@ def test_a_caller_that_does_not_read_holds_up_no_other(start, stop, board, optio
         ray.get(server.run.remote(int))
         server.run.remote(board.wait, "stopped")
         refs = [server.run.remote(bytes, 50_000 + n) for n in range(60)]
-        server.run.remote(board.mark, "replied")
         ray.wait(refs, timeout=0.3)  # in which the calls are sent
         board.mark("sent")
         return [len(reply) - 50_000 for reply in ray.get(refs)]
@@ -55,7 +55,7 @@ def test_a_caller_that_does_not_read_holds_up_no_other(start, stop, board, optio
     board.wait("sent")
     stop(pid)
     board.mark("stopped")
-    board.wait("replied")
+    time.sleep(0.3)  # the server has filled the socket, and stays that way
     assert ray.get(server.run.remote(len, "abc"), timeout=20) == 3
     stop.undo()
     assert ray.get(fetched) == list(range(60))
@@ -165,3 +165,13 @@ def test_a_dropped_function_lets_go_of_what_it_captured(start, eventually, board
     assert [call_once() for _ in range(3)] == [400_000] * 3
     eventually(lambda: ray.available_resources() == ray.cluster_resources())
     board.wait("freed in the worker", 3)
+
+
+def test_a_crash_loses_no_reply_that_its_caller_was_slow_to_read(start):
+    ray = start(num_cpus=1)
+    actor = Actor.remote()
+    ray.get(actor.run.remote(int))
+    refs = [actor.run.remote(bytes, 90_000) for _ in range(60)]
+    actor.run.remote(os._exit, 1)
+    ctypes.PyDLL(None).usleep(600_000)  # holds the GIL
+    assert ray.get(refs) == [bytes(90_000)] * 60

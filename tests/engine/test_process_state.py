@@ -158,6 +158,19 @@ def test_hundreds_of_threads_need_no_descriptors_of_their_own(run):
     """)
 
 
+def test_a_deleted_working_directory_and_a_frozen_clock(run):
+    run("""
+        os.mkdir("gone")
+        ray.init(num_cpus=1)
+        os.chdir("gone")
+        os.rmdir("../gone")
+        sys.path.append("")
+        time.monotonic = lambda: 0.0
+        failing = ray.remote(retry_exceptions=True)(lambda: 1 / 0)
+        assert ray.wait([failing.remote()])[0]
+    """)
+
+
 def test_a_forked_child_is_told_why_it_cannot_call(run):
     program = run("""
         ray.init(num_cpus=1)
