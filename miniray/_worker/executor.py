@@ -207,10 +207,10 @@ class Executor:
     def _error_reply(self, binding: Binding, call: int, error: BaseException) -> bytes:
         routine = binding.routine
         reported: RayError
-        if isinstance(error, inputs.DependencyFailed):
+        if type(error) is inputs.DependencyFailed:
             reported = error.task_error(routine.name)
-        elif isinstance(error, KeyboardInterrupt) or (
-            isinstance(error, asyncio.CancelledError) and binding.awaited
+        elif issubclass(type(error), KeyboardInterrupt) or (
+            issubclass(type(error), asyncio.CancelledError) and binding.awaited
         ):
             cancelled = TaskCancelledError(routine.name).with_traceback(error.__traceback__)
             reported = results.task_error(cancelled, routine.name)

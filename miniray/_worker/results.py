@@ -7,6 +7,7 @@ import inspect
 import os
 import sys
 import traceback
+import types
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -100,23 +101,30 @@ def _drain(client: Client, routine: calls.Routine, items: Iterator[Any]) -> list
 
 
 def task_error(error: BaseException, name: str, instance: object = None) -> RayTaskError:
-    frames = error.__traceback__
+    frames = vars(BaseException)["__traceback__"].__get__(error)
     while frames and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
         frames = frames.tb_next
-    trace = "".join(traceback.format_exception(type(error), error, frames))
-    cause = error.cause if isinstance(error, RayTaskError) else error
+    trace = _format_trace(error, frames)
+    cause = vars(error).get("cause", error) if issubclass(type(error), RayTaskError) else error
     if frames and name.endswith(".__init__") and frames.tb_frame.f_code.co_name == "__init__":
         frame = frames.tb_frame  # the only way to an instance whose constructor failed
         instance = frame.f_locals.get(next(iter(frame.f_code.co_varnames), ""))
     described = None
-    with contextlib.suppress(Exception):
+    with contextlib.suppress(Exception, SystemExit):
         described = None if instance is None else repr(instance)
     return RayTaskError(name, trace, cause, actor_repr=described)
 
 
+def _format_trace(error: BaseException, frames: types.TracebackType | None) -> str:
+    try:
+        return "".join(traceback.format_exception(type(error), error, frames))
+    except (Exception, SystemExit):  # that ran the error's own code
+        return f"{''.join(traceback.format_tb(frames))}{type(error).__name__}: {show(error)}\n"
+
+
 def should_retry(error: BaseException, retry_on: bool | bytes) -> bool:
     if not isinstance(retry_on, bytes):
-        return retry_on and isinstance(error, Exception)
+        return retry_on and issubclass(type(error), Exception)
     try:
         return isinstance(error, pickling.load_error_classes(retry_on))
     except BaseException as problem:  # loading runs the user's code

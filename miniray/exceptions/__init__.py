@@ -10,6 +10,7 @@ import types
 from typing import Any
 
 from miniray._wire import pickling as _pickling
+from miniray._wire.inspection import show as _show
 
 _ARGS = vars(BaseException)["args"]  # a class may hide its own
 
@@ -109,11 +110,12 @@ class RayTaskError(RayError):
         # The cause is pickled apart, so that its failure on either side spares the traceback.
         try:
             cause = _pickling.dumps(self.cause)
-        except Exception as problem:
+        except (Exception, SystemExit) as problem:
             kind = type(self.cause)
+            why = _show(problem)
             cause = pickle.dumps(
                 RayError(
-                    f"Exception {kind.__module__}.{kind.__name__} isn't serializable: {problem}."
+                    f"Exception {kind.__module__}.{kind.__name__} isn't serializable: {why}."
                     f"\nOriginal exception details:\n{self.traceback_str}"
                 )
             )
@@ -131,7 +133,7 @@ def _restore_task_error(
 ) -> RayError:
     try:
         cause = pickle.loads(pickled_cause)
-    except Exception:
+    except (Exception, SystemExit):
         return UnserializableException(trace)
     error = RayTaskError(name, trace, cause, *origin)
     return error.as_instanceof_cause() if dual else error

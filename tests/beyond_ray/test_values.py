@@ -232,6 +232,23 @@ def test_retry_exceptions_that_cannot_be_loaded_leave_the_tasks_own_error(ray):
         ray.get(ray.remote(retry_exceptions=[Rigged])(lambda: 1 / 0).remote())
 
 
+@pytest.mark.parametrize("member", ["__reduce__", "__getattr__", "__bool__", "__notes__"])
+@pytest.mark.parametrize("problem", ["KeyError", "SystemExit", "Unspeakable"])
+def test_an_error_that_misbehaves_does_not_kill_its_worker(ray, member, problem):
+    def fail():
+        def misbehave(*_):
+            unspeakable = type("Unspeakable", (Exception,), {"__str__": None})
+            raise {"KeyError": KeyError, "SystemExit": SystemExit}.get(problem, unspeakable)
+
+        members = {member: property(misbehave) if member == "__notes__" else misbehave}
+        raise type("Odd", (Exception,), members)
+
+    ref = ray.remote(max_retries=0)(fail).remote()
+    with pytest.raises(ray.exceptions.RayTaskError) as caught:
+        ray.get(ref)
+    assert "Odd" in caught.value.traceback_str
+
+
 @pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are lazy from 3.14")
 def test_annotations_may_name_what_is_not_imported(run):
     program = """
