@@ -11,6 +11,7 @@ import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from miniray._client import output
 from miniray._client.refs import ObjectRef
 from miniray.exceptions import RayTaskError
 
@@ -96,7 +97,7 @@ class Callbacks:
             try:
                 job()
             except BaseException:
-                traceback.print_exc()
+                output.report(traceback.format_exc())
             del job
 
     def close(self) -> None:

@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from miniray._client import codec
+from miniray._client import codec, output
 from miniray._client.actors import Actors
 from miniray._client.call import Call, Route
 from miniray._client.callbacks import Callbacks
@@ -336,7 +336,7 @@ class Client:
         self.behind = b"\1"
 
     def _steward_crashed(self, error: BaseException) -> None:
-        traceback.print_exception(error)
+        output.report("".join(traceback.format_exception(error)))
         self.on_head_lost()
         self.fail_everything(f"miniray's background thread failed: {error!r}")
 

@@ -10,7 +10,7 @@ import sys
 import types
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from miniray._client import codec
+from miniray._client import codec, output
 from miniray._client.values import Parcel
 from miniray._hooks import runtime_env
 from miniray._wire import inspection, pickling, serialization
@@ -93,7 +93,7 @@ def _check_size(size: int, name: str) -> None:
         amount += f" > FUNCTION_SIZE_ERROR_THRESHOLD={limit >> 20} MiB"
         refuse_as_ray(ValueError(f"{subject} is too large ({amount}). {advice}"))
     else:
-        print(f"Warning: {subject} is very large ({amount}). {advice}", file=sys.stderr)
+        output.report(f"Warning: {subject} is very large ({amount}). {advice}\n")
 
 
 def export(client: Client, definition: object, name: str) -> Code:

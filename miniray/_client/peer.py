@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from miniray._client.code import Code
 
 _MOST_ROUTINES = 256
+_MOST_CODE_BYTES = 4 << 20
 
 
 class Peer:
@@ -46,6 +47,7 @@ class Peer:
         self.writer = Writer(self._sock, lambda: client.steward.post(me.flush))
         self._routines: dict[int, bytes] = {}  # the digest of each one's code
         self._code: dict[bytes, weakref.ref[Parcel] | None] = {}
+        self._code_bytes = 0
         self._receiving = client.objects.receiving
         self._open = True
         client.board.add(self)
@@ -83,10 +85,14 @@ class Peer:
     def _define(self, target: Target) -> None:
         code, routine = target.code, target.routine
         if code is not None and code.digest not in self._code:
-            self.writer.send(pack((calls.CODE, code.digest, payload_of(code.value))))
+            frame = pack((calls.CODE, code.digest, payload_of(code.value)))
+            self.writer.send(frame)
+            self._code_bytes += len(frame)
             self._code[code.digest] = self._watch(code)
         self.writer.send(pack((calls.ROUTINE, target.key, routine)))
         self._routines[target.key] = routine.code
+        if len(self._routines) > _MOST_ROUTINES or self._code_bytes > _MOST_CODE_BYTES:
+            self._client.steward.post(self._forget_definitions)
 
     def _watch(self, code: Code) -> weakref.ref[Parcel] | None:
         """Code that is large, or holds refs, leaves the worker when its function is dropped."""
@@ -104,7 +110,8 @@ class Peer:
 
     def _forget_definitions(self) -> None:
         """Bound what the worker remembers, unless an interrupted `send` may rely on it."""
-        if len(self._routines) > _MOST_ROUTINES and not self._client.board.loans:
+        if self._routines and not self._client.board.loans:
+            self._code_bytes = 0
             self._routines.clear()
             self._code.clear()
             self.writer.send(pack((calls.FORGET, None)))
@@ -143,8 +150,6 @@ class Peer:
         if self._receiving:
             self._receiving.discard(self)
         inbox.clear()
-        if len(self._routines) > _MOST_ROUTINES:
-            self._client.steward.post(self._forget_definitions)
 
     def _store_unusual(self, call: Call, kind: int, payload: Any, extra: Any) -> None:
         client = self._client

@@ -18,8 +18,6 @@ _SETTINGS = {
 
 
 def read(system_config: Mapping[str, Any] | None) -> dict[str, float]:
-    if not isinstance(system_config, Mapping | None):
-        raise TypeError(f"_system_config must be a dict, not {type(system_config)}.")
     tuning = {}
     for name, (default, least, most) in _SETTINGS.items():
         origin, given = f"RAY_{name}", os.environ.get(f"RAY_{name}") or default

@@ -17,6 +17,7 @@ from miniray.exceptions import RayTaskError
 
 _SLOW_IMPORTS = ("numpy", "torch")
 _MOST_FUNCTIONS = 512
+_MOST_CODE_BYTES = 4 << 20
 _LONGEST_GROWING_TRACE = 10_000  # a long chain of skipped tasks would cost its length squared
 
 
@@ -86,12 +87,16 @@ class Functions:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._loaded: collections.OrderedDict[bytes, Any] = collections.OrderedDict()
+        self._loaded: collections.OrderedDict[bytes, tuple[Any, int]] = collections.OrderedDict()
+        self._bytes = 0
 
     def get(self, digest: bytes, payload: Payload, label: str) -> Any:
         if digest not in self._loaded:
-            self._loaded[digest] = load_code(self._client, payload, label)
-            if len(self._loaded) > _MOST_FUNCTIONS:
-                self._loaded.popitem(last=False)
+            size = len(payload if isinstance(payload, bytes) else payload[0])
+            self._loaded[digest] = load_code(self._client, payload, label), size
+            self._bytes += size
+            while len(self._loaded) > _MOST_FUNCTIONS or self._bytes > _MOST_CODE_BYTES:
+                _, (_, freed) = self._loaded.popitem(last=False)
+                self._bytes -= freed
         self._loaded.move_to_end(digest)
-        return self._loaded[digest]
+        return self._loaded[digest][0]

@@ -118,6 +118,7 @@ class RayBackend(AutoBatchingMixin, ParallelBackendBase):
         if n_jobs == 0:
             raise ValueError("n_jobs == 0 in Parallel has no meaning")
         if n_jobs is not None and n_jobs < 0:
+            miniray.init(ignore_reinit_error=True)
             return max(int(miniray.cluster_resources().get("CPU", 0)) + 1 + n_jobs, 1)
         return n_jobs or 1
 
