@@ -2,9 +2,9 @@
 
 A *client* is a process; a *worker* is what runs calls in one. A docstring that starts with an
 arrow gives the answer to a question; the other messages are one-way.
-"""
 
-from __future__ import annotations
+The annotations are not postponed: a named tuple compiles each one that is, at every start.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple

@@ -245,6 +245,10 @@ class DeadlockError(RayError):
     """A `get` without a timeout is certain never to return. Ray would wait for ever."""
 
 
+class OutOfMemoryError(RayError):
+    """The worker was ended because the machine was about to run out of memory."""
+
+
 class ObjectStoreFullError(RayError):
     """Neither the shared memory nor the disk has room for the value."""
 

@@ -23,10 +23,6 @@ class OutOfDiskError(RayError):
     """The disk had no room to spill an object."""
 
 
-class OutOfMemoryError(RayError):
-    """Ray's memory monitor ended the call."""
-
-
 class PlasmaObjectNotAvailable(RayError):
     """The object was not in the store in time."""
 
