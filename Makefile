@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install -c constraints.txt -e
 JOBS ?= auto
-PYTEST := -m pytest -n $(JOBS) --dist loadfile
+PYTEST := -m pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder
 
 # The folders whose tests need neither rl nor torch.
 NEED_RL := tests/bench/ tests/release/ tests/rl/ tests/support/

@@ -35,6 +35,7 @@ def test_the_reward_rises_to_the_goal(run_example, name, untrained, goal):
     assert rewards[-1] >= goal
 
 
+@pytest.mark.slow_on_ray
 def test_both_kinds_of_sgd_find_the_true_weights(run_example):
     runs = re.findall(r"(\w+): distance .* (\S+) -> (\S+)", run_example("distributed_sgd"))
     assert [kind for kind, _, _ in runs] == ["synchronous", "asynchronous"]

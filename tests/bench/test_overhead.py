@@ -28,7 +28,10 @@ def test_every_row_runs(runtime_name, capsys):
     assert all(row["results"][runtime_name]["median"] > 0 for row in rows.values())
 
 
-@pytest.mark.parametrize("peer", ["pipe", "pool", "mp_pool", "socket"])
+@pytest.mark.parametrize(
+    "peer",
+    ["pipe", "pool", *(pytest.param(p, marks=pytest.mark.slow) for p in ("mp_pool", "socket"))],
+)
 def test_a_standard_library_peer_runs_the_rows_that_have_a_meaning_for_it(peer, capsys):
     rows = rows_of(capsys, "--runtimes", peer)
     measured = {name for name, row in rows.items() if row["results"]}

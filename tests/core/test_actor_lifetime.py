@@ -59,6 +59,7 @@ def once_back(ray, sub):
     return call
 
 
+@pytest.mark.slow_on_ray
 def test_constructor_failure_is_reported_by_every_call_and_not_retried(ray, sub, own, board):
     @ray.remote(max_restarts=2)
     class Broken:
@@ -77,11 +78,13 @@ def test_constructor_failure_is_reported_by_every_call_and_not_retried(ray, sub,
     assert board.count("constructed") == 1
 
 
+@pytest.mark.slow_on_ray
 def test_failed_constructor_argument_kills_the_actor(ray, own, Probe, assert_dead):
     assert_dead(own(Probe.remote(ray.remote(lambda: 1 / 0).remote())).pid.remote())
 
 
 @pytest.mark.needs_own("pid")
+@pytest.mark.slow_on_ray
 def test_kill_fails_running_queued_and_later_calls(
     ray, sub, own, board, Probe, assert_dead, alive, eventually
 ):
@@ -126,6 +129,7 @@ def test_crash_is_final_by_default(ray, own, board, Probe, assert_dead):
 
 
 @pytest.mark.needs_own("process exit")
+@pytest.mark.slow_on_ray
 def test_restart_reruns_the_constructor_but_not_the_call(
     ray, own, board, Probe, assert_dead, once_back
 ):
@@ -142,6 +146,7 @@ def test_restart_reruns_the_constructor_but_not_the_call(
 
 
 @pytest.mark.needs_own("process exit")
+@pytest.mark.slow_on_ray
 def test_max_task_retries_replays_unfinished_calls(ray, own, board, Probe):
     probe = own(Probe.options(max_restarts=-1, max_task_retries=-1).remote(10))
     assert ray.get(probe.bump.remote()) == 11
@@ -152,6 +157,7 @@ def test_max_task_retries_replays_unfinished_calls(ray, own, board, Probe):
 
 
 @pytest.mark.needs_own("signal")
+@pytest.mark.slow_on_ray
 def test_named_actor_restarts_after_sigkill(ray, own, Probe, alive, eventually):
     probe = own(Probe.options(name="phoenix", max_restarts=1, max_task_retries=-1).remote())
     pid = ray.get(probe.pid.remote())
@@ -191,6 +197,7 @@ def test_exit_actor_is_final_even_with_restarts(ray, sub, own, board, Probe, ass
 
 
 @pytest.mark.needs_own("pid")
+@pytest.mark.slow_on_ray
 def test_exit_actor_in_an_async_actor(ray, sub, own, assert_dead, alive, eventually):
     exit_actor = sub("actor").exit_actor
 
@@ -279,6 +286,7 @@ def test_handle_returned_by_a_task_outlives_the_task(ray, own, Probe):
 
 
 @pytest.mark.needs_own("pid")
+@pytest.mark.slow_on_ray
 def test_a_name_does_not_keep_an_actor_alive_but_detached_does(
     ray, sub, own, Probe, alive, eventually
 ):
@@ -293,6 +301,7 @@ def test_a_name_does_not_keep_an_actor_alive_but_detached_does(
 
 
 @pytest.mark.needs_own("pid")
+@pytest.mark.slow_on_ray
 def test_children_die_with_their_creator_unless_detached(
     ray, own, Probe, assert_dead, alive, eventually
 ):

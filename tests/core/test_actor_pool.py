@@ -15,6 +15,7 @@ def doublers(ray, own, board):
     return [own(Doubler.remote()) for _ in range(2)]
 
 
+@pytest.mark.slow_on_ray
 def test_actor_pool_map_is_ordered_and_map_unordered_is_not(sub, board, doublers):
     assert sub("util").ActorPool is sub("util.actor_pool").ActorPool
     pool = sub("util").ActorPool(doublers)

@@ -28,6 +28,7 @@ def Log(ray):
     return Log
 
 
+@pytest.mark.slow_on_ray
 def test_calls_run_in_order_and_results_are_snapshots(ray, own, Log):
     log = own(Log.remote(ray.put("start")))
     refs = [log.add.remote(i) for i in range(300)]
@@ -35,6 +36,7 @@ def test_calls_run_in_order_and_results_are_snapshots(ray, own, Log):
     assert ray.get(refs[0]) == ["start", 0]
 
 
+@pytest.mark.slow_on_ray
 def test_call_waiting_on_an_argument_holds_back_only_its_own_caller(ray, own, board, Log):
     log = own(Log.remote())
     log.add.remote(ray.remote(lambda: board.wait("go") or "first").remote())
@@ -45,6 +47,7 @@ def test_call_waiting_on_an_argument_holds_back_only_its_own_caller(ray, own, bo
     assert ray.get(second) == ["other", "first", "second"]
 
 
+@pytest.mark.slow_on_ray
 def test_order_holds_per_caller_with_mixed_argument_sizes(ray, own):
     @ray.remote
     class Seen:
@@ -112,6 +115,7 @@ def test_misuse_is_reported_at_the_call_site(ray, own):
         ray.kill(ray.put(1))
 
 
+@pytest.mark.slow_on_ray
 def test_creation_does_not_block_and_ready_waits_for_the_constructor(ray, own, board):
     @ray.remote
     class Slow:
@@ -165,6 +169,7 @@ def test_inherited_static_class_private_and_dunder_methods(ray, own):
     assert Child.static(5) == 6 and Child.factor == 3
 
 
+@pytest.mark.slow_on_ray
 def test_wrapping_leaves_the_plain_class_usable(ray, own):
     class Plain:
         def __init__(self, n):
@@ -177,6 +182,7 @@ def test_wrapping_leaves_the_plain_class_usable(ray, own):
     assert ray.get(actor.get.remote()) == Plain(1).get() == (1, True)
 
 
+@pytest.mark.slow_on_ray
 def test_ray_method_and_per_call_options(ray, own):
     @ray.remote
     class A:
@@ -191,6 +197,7 @@ def test_ray_method_and_per_call_options(ray, own):
     assert ray.get(ray.get_actor("pairs").pair.remote()) == [1, 2]
 
 
+@pytest.mark.slow_on_ray
 def test_handles_travel_compare_and_hash(ray, sub, own, Log):
     log, other = own(Log.remote()), own(Log.remote())
     [back] = ray.get(ray.remote(lambda handle: [handle]).remote(ray.put(log)))
@@ -201,6 +208,7 @@ def test_handles_travel_compare_and_hash(ray, sub, own, Log):
     assert ray.get(back.add.remote(2)) == [1, 2]
 
 
+@pytest.mark.slow_on_ray
 def test_actor_can_queue_a_call_to_itself(ray, own):
     @ray.remote
     class Chain:
@@ -226,6 +234,7 @@ def test_named_actor_is_found_from_driver_and_task(ray, sub, own, Log):
         ray.get_actor("nobody")
 
 
+@pytest.mark.slow_on_ray
 def test_namespaces_keep_names_apart(ray, own, Log):
     own(Log.options(name="twin", namespace="away").remote("away"))
     with pytest.raises(ValueError):
@@ -235,6 +244,7 @@ def test_namespaces_keep_names_apart(ray, own, Log):
     assert ray.get(ray.get_actor("twin").read.remote()) == ["home"]
 
 
+@pytest.mark.slow_on_ray
 def test_get_if_exists_makes_one_actor_under_a_race(ray, own, Log):
     @ray.remote
     def join(i):
@@ -246,6 +256,7 @@ def test_get_if_exists_makes_one_actor_under_a_race(ray, own, Log):
     assert items[0] == "made" and sorted(items[1:]) == [0, 1, 2, 3]
 
 
+@pytest.mark.slow_on_ray
 def test_name_is_free_as_soon_as_kill_returns(ray, own, Log):
     for i in range(2):
         log = own(Log.options(name="reused").remote(i))
@@ -275,6 +286,7 @@ def test_plain_actor_stays_on_its_main_thread_and_is_not_reentrant(ray, own, boa
     assert ray.get(refs) == [True, True]
 
 
+@pytest.mark.slow_on_ray
 def test_async_actor_interleaves_hundreds_of_calls_on_one_loop(ray, own):
     @ray.remote
     class Barrier:
@@ -337,6 +349,7 @@ def test_async_actor_does_not_wait_for_an_earlier_call_s_argument(ray, own, boar
 
 
 @pytest.mark.parametrize("kind", ["async", "threaded"])
+@pytest.mark.slow_on_ray
 def test_max_concurrency_is_reached_and_not_exceeded(ray, own, board, kind):
     class Threaded:
         def run(self):
@@ -372,6 +385,7 @@ def test_threaded_actor_can_block_on_tasks_from_every_thread(ray, own):
     assert ray.get([fan.run.remote(i) for i in range(60)]) == [i * i for i in range(60)]
 
 
+@pytest.mark.slow_on_ray
 def test_concurrency_group_answers_while_the_default_group_is_busy(ray, own, board):
     @ray.remote(concurrency_groups={"io": 1})
     class Server:

@@ -11,6 +11,7 @@ import pytest
 
 
 @pytest.mark.parametrize("length", [3, 100_000])
+@pytest.mark.slow_on_ray
 def test_arrays_that_travel_with_code_are_writable(ray, own, length):
     captured = np.zeros(length)
 
@@ -50,6 +51,7 @@ def test_a_pickling_error_shows_the_value_and_the_inspection(ray):
 
 
 @pytest.mark.needs_own("environment")
+@pytest.mark.slow_on_ray
 def test_env_vars_expand(ray):
     spellings = {
         "A_FIRST": ("one", "one"),

@@ -191,6 +191,7 @@ def test_unlimited_retries_see_the_original_arguments(ray, board):
 
 
 @pytest.mark.needs_own("process exit")
+@pytest.mark.slow_on_ray
 def test_crash_is_retried_three_times_by_default(ray, sub, board, error_of):
     @ray.remote
     def crash():
@@ -201,6 +202,7 @@ def test_crash_is_retried_three_times_by_default(ray, sub, board, error_of):
     assert board.count("attempt") == 4
 
 
+@pytest.mark.slow_on_ray
 def test_sys_exit_in_a_task_is_a_crash_that_reaches_dependents(ray, sub, error_of):
     crashed = sub("exceptions").WorkerCrashedError
     ref = ray.remote(max_retries=0)(lambda: sys.exit(0)).remote()
@@ -229,6 +231,7 @@ def test_task_is_rerun_after_its_worker_is_killed(ray, board, tmp_path):
 
 
 @pytest.mark.needs_own("process exit")
+@pytest.mark.slow_on_ray
 def test_crash_does_not_fail_other_queued_tasks(ray, sub, error_of):
     @ray.remote(max_retries=0)
     def step(i):
@@ -314,6 +317,7 @@ def test_force_cancel_kills_the_worker(ray, sub, board, error_of, alive, eventua
 
 
 @pytest.mark.parametrize("options, fate", [({}, "interrupted"), ({"recursive": False}, "finished")])
+@pytest.mark.slow_on_ray
 def test_cancel_reaches_children_by_default(ray, sub, board, error_of, eventually, options, fate):
     @ray.remote
     def child():

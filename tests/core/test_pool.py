@@ -45,6 +45,7 @@ def test_pool_async_results_callbacks_and_errors(sub, board, make_pool, eventual
     assert seen[0] == "late" and isinstance(seen[1], Exception)
 
 
+@pytest.mark.slow_on_ray
 def test_pool_initializer_and_close(make_pool):
     def setup(value):
         os.environ["CASE_POOL"] = value

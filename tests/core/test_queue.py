@@ -47,6 +47,7 @@ def test_queue_batches_are_all_or_nothing(sub, make_queue):
     assert q.get_nowait_batch(2) == [1, 2]
 
 
+@pytest.mark.slow_on_ray
 def test_queue_blocks_across_processes(ray, make_queue):
     q = make_queue(maxsize=1)
     consumer = ray.remote(lambda q: list(iter(q.get, None))).remote(q)
@@ -55,6 +56,7 @@ def test_queue_blocks_across_processes(ray, make_queue):
     assert ray.get(consumer) == list(range(20))
 
 
+@pytest.mark.slow_on_ray
 def test_queue_async_methods_and_ref_items(ray, make_queue):
     q = make_queue()
 

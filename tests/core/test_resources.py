@@ -67,6 +67,7 @@ def test_cluster_description(ray):
     [({}, 4), ({"num_cpus": 0.8}, 5), ({"resources": {"slot": 0.6}}, 3)],
     ids=["default", "fractional", "custom"],
 )
+@pytest.mark.slow_on_ray
 def test_resources_bound_how_many_tasks_run(ray, board, options, at_once):
     @ray.remote
     def hold():
@@ -129,6 +130,7 @@ def test_default_actor_starts_when_every_cpu_is_taken(ray, own, Runner):
     assert ray.get(own(Runner.remote()).run.remote(int)) == 0
 
 
+@pytest.mark.slow_on_ray
 def test_actor_asking_for_any_resource_also_holds_one_cpu(ray, own, Runner, eventually):
     runner = own(Runner.options(resources={"slot": 1}).remote())
     assigned = runner.run.remote(lambda: ray.get_runtime_context().get_assigned_resources())
@@ -147,6 +149,7 @@ def test_actor_waits_for_resources_held_by_another(ray, own, Runner):
 
 
 @pytest.mark.needs_own("environment")
+@pytest.mark.slow_on_ray
 def test_whole_gpus_are_exclusive_and_set_cuda_visible_devices(ray, own, Runner):
     runners = [own(Runner.options(num_gpus=1).remote()) for _ in range(2)]
     look = lambda: (os.environ["CUDA_VISIBLE_DEVICES"], [str(i) for i in ray.get_gpu_ids()])  # noqa: E731
@@ -154,6 +157,7 @@ def test_whole_gpus_are_exclusive_and_set_cuda_visible_devices(ray, own, Runner)
     assert seen[0] != seen[1] and all([visible] == ids for visible, ids in seen)
 
 
+@pytest.mark.slow_on_ray
 def test_fractional_gpus_are_packed_on_one_device(ray, own, Runner):
     runners = [own(Runner.options(num_gpus=0.5).remote()) for _ in range(2)]
     first, second = ray.get([runner.run.remote(lambda: ray.get_gpu_ids()) for runner in runners])
@@ -174,6 +178,7 @@ def test_gpu_tasks_get_a_fresh_process_and_others_get_no_gpu(ray):
 
 @pytest.mark.skipif("OMP_NUM_THREADS" in os.environ, reason="the user's own value wins")
 @pytest.mark.needs_own("environment")
+@pytest.mark.slow_on_ray
 def test_omp_num_threads_follows_num_cpus(ray, own, Runner):
     read = lambda: os.environ.get("OMP_NUM_THREADS")  # noqa: E731
     assert ray.get(own(Runner.remote()).run.remote(read)) == "1"
@@ -201,6 +206,7 @@ def test_actor_env_vars_override_the_job_and_omp(ray, own, Runner):
     assert ray.get(runner.run.remote(lambda: {name: os.environ[name] for name in env})) == env
 
 
+@pytest.mark.slow_on_ray
 def test_runtime_context_in_driver_task_and_actor(ray, own, Runner):
     def look():
         c = ray.get_runtime_context()
@@ -234,6 +240,7 @@ def test_placement_group_reserves_until_removed(ray, sub, group, eventually):
     assert module.placement_group_table(first)["state"] == "REMOVED"
 
 
+@pytest.mark.slow_on_ray
 def test_tasks_in_a_bundle_share_only_that_bundle(ray, board, group, inside):
     pg = group([{"CPU": 1}, {"CPU": 3}])
 
@@ -263,6 +270,7 @@ def test_child_tasks_join_the_group_only_when_captured(ray, sub, group, inside):
 
 
 @pytest.mark.needs_own("pid")
+@pytest.mark.slow_on_ray
 def test_removing_a_group_kills_its_actors(ray, sub, own, group, inside, Runner, alive, eventually):
     pg = group([{"CPU": 1}])
     runner = own(Runner.options(num_cpus=1, scheduling_strategy=inside(pg)).remote())

@@ -34,6 +34,7 @@ def test_refused(ray, name):
         ({"num_gpus": 0}, {"CPU": 1}),
     ],
 )
+@pytest.mark.slow_on_ray
 def test_which_options_make_an_actor_hold_a_cpu(ray, own, options, held):
     @ray.remote(**options)
     class Holder:
@@ -43,6 +44,7 @@ def test_which_options_make_an_actor_hold_a_cpu(ray, own, options, held):
     assert ray.get(own(Holder.remote()).held.remote()) == held
 
 
+@pytest.mark.slow_on_ray
 def test_a_default_actor_waits_in_a_bundle_without_cpu(ray):
     with group(ray, {"disk": 1}, {"CPU": 1}) as made:
         waiting = actor(ray, scheduling_strategy=within(ray, made, 0))
@@ -50,6 +52,7 @@ def test_a_default_actor_waits_in_a_bundle_without_cpu(ray):
         assert ray.wait([waiting], timeout=0.2)[0] == []
 
 
+@pytest.mark.slow_on_ray
 def test_a_captured_child_must_fit_the_group(ray):
     @ray.remote
     def parent():
@@ -137,6 +140,7 @@ def test_wording(ray):
             pass
 
 
+@pytest.mark.slow_on_ray
 def test_a_failed_constructor_names_the_actor(ray):
     @ray.remote
     class Broken:

@@ -21,6 +21,7 @@ def trip(ray):
     return lambda value: ray.get(echo.remote(value))
 
 
+@pytest.mark.slow_on_ray
 def test_builtin_values_keep_their_types(trip):
     for value in (
         None, True, 1, 1.0, -0.0, 1 + 2j, "", b"", b"\x00\xff", (), [], {}, (1, [2, (3,)]),
@@ -221,6 +222,7 @@ def test_torch_tensors_keep_dtype_layout_and_requires_grad(ray):
     assert back["derived"].grad_fn is None and back["derived"].tolist() == [3, 3]
 
 
+@pytest.mark.slow_on_ray
 def test_torch_tensors_are_private_writable_copies(ray):
     torch = pytest.importorskip("torch")
 

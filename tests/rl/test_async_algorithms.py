@@ -28,9 +28,19 @@ TOY_TASKS = pytest.mark.parametrize(
     ("name", "env", "config"),
     [
         ("A2CTrainer", Identity, {**ON_POLICY, "timesteps_per_iteration": 800}),
-        ("A3CTrainer", Identity, {**ON_POLICY, "optimizer": {"grads_per_step": 10}}),
+        pytest.param(
+            "A3CTrainer",
+            Identity,
+            {**ON_POLICY, "optimizer": {"grads_per_step": 10}},
+            marks=pytest.mark.slow_on_ray,
+        ),
         ("ApexTrainer", Identity, OFF_POLICY),
-        ("ApexDDPGTrainer", BoxIdentity, {**OFF_POLICY, "pure_exploration_steps": 200}),
+        pytest.param(
+            "ApexDDPGTrainer",
+            BoxIdentity,
+            {**OFF_POLICY, "pure_exploration_steps": 200},
+            marks=pytest.mark.slow_on_ray,
+        ),
     ],
     ids=["A2C", "A3C", "APEX", "APEX_DDPG"],
 )

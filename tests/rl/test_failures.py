@@ -87,7 +87,7 @@ def kill(ray, actor, signum=signal.SIGKILL):
 
 @pytest.mark.timeout(120)
 @pytest.mark.parametrize(
-    "name", [name if name == "Apex" else pytest.param(name, marks=slow_on_ray) for name in LEARNERS]
+    "name", [name if name == "PPO" else pytest.param(name, marks=slow_on_ray) for name in LEARNERS]
 )
 def test_the_toy_task_is_solved_though_a_worker_is_killed(name, ray, stopping):
     config = {**LEARNERS[name], **TOLERANT, "num_workers": 2, "seed": 0}

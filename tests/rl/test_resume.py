@@ -266,7 +266,7 @@ PLACES = [("folders, 'add'", 90), ("Loop, '_record'", 900), ("Loop, '_train'", 9
 
 
 @pytest.mark.parametrize(
-    "seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= 2)) for seed in range(20)]
+    "seed", [pytest.param(seed, marks=[pytest.mark.slow] * (seed >= 1)) for seed in range(20)]
 )
 def test_a_run_that_is_killed_at_any_line_resumes(train, start, seed):
     rng = random.Random(seed)
