@@ -39,7 +39,7 @@ def _expect_progress() -> None:
 
 def _start() -> dict[str, psutil.Process]:
     others = psutil.Process().children()
-    ray.init(num_cpus=2)
+    ray.init(num_cpus=2, _system_config={"task_retry_delay_ms": 20})  # or storms would be idle
     [head] = [child for child in psutil.Process().children() if child not in others]
     [template] = head.children()
     return {"head": head, "template": template}

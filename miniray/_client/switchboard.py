@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import queue
 import threading
 import weakref
 from collections.abc import Callable
@@ -53,7 +52,7 @@ class Switchboard:
         self._holds_lock = lock._is_owned
         self._spare = [_Sleeper()]
         self._all_sleepers = weakref.WeakSet(self._spare)
-        self._followers: dict[queue.SimpleQueue[None], Condition] = {}
+        self._followers: dict[threading.Lock, Condition] = {}
         self._prompt = Poller(())
         self._prompt_version = 0
 
@@ -80,13 +79,13 @@ class Switchboard:
     def _wake_followers(self) -> None:
         for gate, done in list(self._followers.items()):
             if self.fault is not None or done():
-                gate.put(None)
+                _open(gate)
 
     def rouse(self) -> None:
         """Wake every thread that waits, so that it can take an exception."""
         self.wake()
         for gate in list(self._followers):
-            gate.put(None)
+            _open(gate)
 
     def pump(self, events: Events, me: _Sleeper | None = None) -> None:
         """Store the replies on these sockets. The lock must be held."""
@@ -225,7 +224,7 @@ class Switchboard:
     def _follow(self, done: Condition, seconds: float | None) -> bool:
         """The sleepers read the replies, and the steward does when they have gone."""
         deadline = monotonic() + (float("inf") if seconds is None else seconds)
-        gate: queue.SimpleQueue[None] = queue.SimpleQueue()
+        gate = threading.Lock()  # a SimpleQueue waits for ever if a handler outlasts its timeout
         try:
             self._followers[gate] = done
             while True:
@@ -236,7 +235,7 @@ class Switchboard:
                     raise self.fault()
                 if (left := deadline - monotonic()) <= 0:
                     return False
-                _wait_at(gate, min(left, _LONGEST_FOLLOW_SECONDS))
+                gate.acquire(timeout=min(left, _LONGEST_FOLLOW_SECONDS))
         finally:
             with self.lock:
                 self._followers.pop(gate, None)
@@ -250,6 +249,6 @@ class Switchboard:
             self._spare.pop().bell.close()
 
 
-def _wait_at(gate: queue.SimpleQueue[None], seconds: float) -> None:
-    with contextlib.suppress(queue.Empty):
-        gate.get(timeout=seconds)
+def _open(gate: threading.Lock) -> None:
+    with contextlib.suppress(RuntimeError):  # it is open already
+        gate.release()

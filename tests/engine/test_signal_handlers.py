@@ -104,6 +104,20 @@ def test_shutdown_in_a_handler(driver, raises, rounds):
     driver(f"RAISES, ROUNDS = {raises}, {rounds}{PRELUDE}{SHUTDOWN}").finish()
 
 
+def test_a_timeout_expires_though_a_handler_outlasts_it_among_many_waiting_threads(driver):
+    driver(f"""{PRELUDE}
+ray.init(num_cpus=1)
+never = ray.remote(lambda: time.sleep(600)).remote()
+for _ in range(8):
+    threading.Thread(target=ray.wait, args=([never],), daemon=True).start()
+while len(never._client.board.sleepers) < 8:
+    time.sleep(0.01)
+signal.signal(signal.SIGALRM, lambda *_: time.sleep(0.3))
+signal.setitimer(signal.ITIMER_REAL, 0.05)
+assert ray.wait([never], timeout=0.2) == ([], [never])
+""").finish()
+
+
 def test_a_wait_lends_the_lock_that_its_thread_holds(start):
     ray = start(num_cpus=1)
     with ray.put(0)._client.lock:
