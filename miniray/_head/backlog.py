@@ -171,8 +171,10 @@ class Backlog:
 
 
 def _overtakes(wish: Wish, other: Wish, pool: Pool) -> bool:
-    contested = dict(wish.demand).keys() & dict(other.demand)
-    return other.serial < wish.serial and bool(contested) and pool in other.pools()
+    """One that would fit as well has merely lost its turn to a deeper wish."""
+    if other.serial > wish.serial or pool not in other.pools():
+        return False
+    return bool(dict(wish.demand).keys() & dict(other.demand) and pool.lacking(other.demand))
 
 
 def _beyond_tasks(wish: Wish, pool: Pool) -> list[str]:

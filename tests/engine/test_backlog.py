@@ -99,3 +99,13 @@ def test_a_reservation_lapses_and_returns_once_the_long_task_has_ended():
     assert ask(5, cpus=1) == []
     head.tell(messages.ReturnLease(small.worker, True))
     assert [grant.queue for grant in head.take(messages.LeaseGranted)] == [2]
+
+
+def test_a_nested_task_goes_before_an_older_one_of_its_size():
+    head = QuietHead(CPU=1)
+    head.tell(messages.RequestLease(1, shape(CPU=1), 0, "parent"))
+    [parent] = head.take(messages.LeaseGranted)
+    head.tell(messages.RequestLease(2, shape(CPU=1), 0, "older"))
+    head.tell(messages.RequestLease(3, shape(CPU=1), parent.worker, "child"), parent.worker)
+    head.tell(messages.SetBlocked(parent.worker, True), parent.worker)
+    assert [grant.queue for grant in head.take(messages.LeaseGranted)] == [3]
