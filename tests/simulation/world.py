@@ -90,6 +90,8 @@ class World:
             return rng.choice(living[1:]).die
         if rng.random() < self.death_rate / 3:
             return lambda: self.head.memory.observe(100, 100, lambda _: rng.randrange(4), {})
+        if rng.random() < 0.003:
+            return self.stall_every_process
         if self.timers and rng.random() < 0.02:
             return self.timers.pop(rng.randrange(len(self.timers)))
         if rng.random() > self.wish_rate and (move := self.due_move()):
@@ -99,6 +101,12 @@ class World:
             return self.due_move()
         process = rng.choice(free)
         return functools.partial(self.act, process, rng.choice(process.wishes()))
+
+    def stall_every_process(self):
+        for _ in range(2):
+            due, self.timers = self.timers, []
+            for timer in due:
+                timer()
 
     def due_move(self):
         """Each process and each socket has a speed of its own, so that some lag far behind."""
