@@ -43,7 +43,9 @@ def _prepare(argv: list[str]) -> ModuleType:
     install()
     sys.argv[:] = argv
     program = sys.modules["__main__"] = ModuleType("__main__")
-    vars(program).update(__builtins__=builtins, __annotations__={})
+    vars(program).update(__builtins__=builtins)
+    if sys.version_info < (3, 14):
+        program.__annotations__ = {}
     return program
 
 
