@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import os
 import pickle
 import sys
 import types
+from _blake2 import blake2b  # `hashlib` would load OpenSSL, which slows every start
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from miniray._client import codec, output
@@ -108,7 +108,7 @@ def export(client: Client, definition: object, name: str) -> Code:
         inspection.explain(error, name, definition, _rehearse)
         raise
     _check_size(size, name)
-    digest = hashlib.blake2b(digest_size=16)
+    digest = blake2b(digest_size=16)
     if isinstance(pickled, bytes):
         digest.update(pickled)
         return Code(digest.digest(), pickled)

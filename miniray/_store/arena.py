@@ -64,9 +64,15 @@ def _memory_file() -> int:
 
 
 def _unlinked_file(directory: str | None) -> int:
-    import tempfile
+    """`tempfile` is asked only if the usual folder fails: its import is a twentieth of a start."""
+    name = f"miniray-{os.urandom(8).hex()}"
+    path = os.path.join(os.fsdecode(directory or os.environ.get("TMPDIR") or "/tmp"), name)
+    try:
+        fd = os.open(path, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
+    except OSError:
+        import tempfile
 
-    fd, path = tempfile.mkstemp(prefix="miniray-", dir=directory)
+        fd, path = tempfile.mkstemp(prefix="miniray-", dir=directory)
     os.unlink(path)
     return fd
 

@@ -50,6 +50,7 @@ class _Template:
         self._kernel_kills = machine.kernel_kills()
         self._can_fork = not warm or len(os.listdir("/proc/self/task")) == 1
         self._pids: dict[int, int] = {}
+        self._killed: set[int] = set()  # pids
         self._templates: set[int] = set()
         self._bell = Bell()
         self._stopping = False
@@ -99,6 +100,7 @@ class _Template:
         if coverage_worker.wanted():
             self._let_save_coverage(workers)
         for worker in self._pids.keys() & workers:
+            self._killed.add(self._pids[worker])
             _kill_group(self._pids[worker])
 
     def _let_save_coverage(self, workers: list[int]) -> None:
@@ -159,13 +161,15 @@ class _Template:
                 del self._pids[worker]
                 _kill_group(pid)
                 reason = self._describe(pid, os.waitstatus_to_exitcode(status))
+                self._killed.discard(pid)
                 self._tell(messages.WorkerExited(worker, reason))
 
     def _describe(self, pid: int, code: int) -> str:
         if code >= 0:
             return f"process {pid} exited with code {code}"
         text = f"process {pid} was ended by signal {-code} ({signal.strsignal(-code)})"
-        if code == -signal.SIGKILL and (kills := machine.kernel_kills()) > self._kernel_kills:
+        unexplained = code == -signal.SIGKILL and pid not in self._killed
+        if unexplained and (kills := machine.kernel_kills()) > self._kernel_kills:
             self._kernel_kills = kills
             return f"{text}, probably by the kernel, which has run out of memory"
         return text

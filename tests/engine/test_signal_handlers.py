@@ -92,7 +92,7 @@ for _ in range(ROUNDS):
     except KeyboardInterrupt:
         pass
     except ray.exceptions.RayError as error:
-        assert not RAISES and "shut down" in str(error), error
+        assert "shut down" in str(error), error  # a finalizer may have swallowed the interrupt
     assert not ray.is_initialized()
     assert threading.active_count() == 1, threading.enumerate()
 """
