@@ -44,22 +44,12 @@ class Callbacks:
         return self._client.value_of(ref)
 
     def future(self, ref: ObjectRef[Any]) -> concurrent.futures.Future[Any]:
-        import concurrent.futures
 
         from miniray._client.futures import RefFuture
 
         future = RefFuture(ref)
 
-        def settle() -> None:
-            with contextlib.suppress(concurrent.futures.InvalidStateError):  # it was cancelled
-                try:
-                    value = self._client.value_of(ref)
-                except BaseException as error:
-                    future.set_exception(error)
-                else:
-                    future.set_result(value)
-
-        self._when_ready(ref, functools.partial(self.run, settle))
+        self._when_ready(ref, functools.partial(self.run, future.settle))
         return future
 
     def on_completed(self, ref: ObjectRef[Any], callback: Callable[[Any], object]) -> None:

@@ -118,6 +118,16 @@ assert ray.wait([never], timeout=0.2) == ([], [never])
 """).finish()
 
 
+def test_a_future_is_settled_while_its_thread_holds_another_futures_lock(start, board):
+    ray = start(num_cpus=1)
+    step = ray.remote(lambda n: board.wait("held") or n)
+    interrupted = step.remote(1).future()
+    with interrupted._condition:
+        board.mark("held")
+        assert step.remote(2).future().result(timeout=30) == 2
+    assert interrupted.result() == 1
+
+
 def test_a_wait_lends_the_lock_that_its_thread_holds(start):
     ray = start(num_cpus=1)
     with ray.put(0)._client.lock:
