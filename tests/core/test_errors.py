@@ -342,6 +342,8 @@ def test_cancel_reaches_children_by_default(ray, sub, board, error_of, eventuall
 def test_cancel_of_finished_work_changes_nothing(ray):
     refs = [ray.remote(lambda: 1).remote(), ray.put(2)]
     ray.get(refs)
+    # Ray shows a result just before it has filed the task, and a cancel then aborts its driver.
+    ray.get(ray.remote(lambda: 3).remote())
     assert [ray.cancel(ref) for ref in refs] == [None, None]
     assert ray.get(refs) == [1, 2]
     with pytest.raises(TypeError):
