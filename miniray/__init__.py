@@ -70,7 +70,11 @@ __all__ = [
     "wait",
 ]
 
-_LAZY_MODULES = ("_private", "_raylet", "cloudpickle", "data", "job_config", "runtime_env", "types")
+_LAZY_MODULES = (
+    "_private", "_raylet", "cloudpickle", "cluster_utils", "dag", "data", "experimental",
+    "job_config", "runtime_env", "types",
+)  # fmt: skip
+_LAZY_NAMES = {"LoggingConfig": "job_config", "timeline": "_insight.timeline"}
 
 if TYPE_CHECKING:
     from miniray import cloudpickle as cloudpickle
@@ -82,4 +86,6 @@ else:
     def __getattr__(name: str) -> object:
         if name in _LAZY_MODULES:
             return _importlib.import_module(f"miniray.{name}")
+        if name in _LAZY_NAMES:
+            return getattr(_importlib.import_module(f"miniray.{_LAZY_NAMES[name]}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

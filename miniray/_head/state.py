@@ -13,6 +13,7 @@ from miniray._head.effects import Effects
 from miniray._head.garbage import Garbage
 from miniray._head.leases import Lease, Leases
 from miniray._head.memory import MemoryGuard
+from miniray._head.notes import Notes
 from miniray._head.reports import Reports
 from miniray._head.scheduler import Scheduler
 from miniray._head.stalls import Stalls
@@ -41,6 +42,7 @@ class Head:
         self.garbage = Garbage(effects, self.clients)
         self.stalls = Stalls(effects, self.scheduler, self.leases, self.actors, self.garbage)
         self.memory = MemoryGuard(self.scheduler, settings.tuning)
+        notes = Notes()
         # These cannot change what is schedulable, so they skip the scheduler's pass.
         self._passive: dict[type, Handler] = {
             messages.Allocate: self._allocate,
@@ -58,6 +60,9 @@ class Head:
             messages.CancelObject: lambda _, m: effects.send(maker_of(m.id), m),
             messages.Interrupt: self._interrupt,
             messages.Consumed: self._relay,
+            messages.WriteNote: notes.write,
+            messages.ReadNotes: notes.read,
+            messages.EraseNotes: notes.erase,
             messages.Waiting: self.stalls.waiting,
             messages.DoneWaiting: self.stalls.done_waiting,
         }

@@ -317,6 +317,34 @@ class ListGroups(NamedTuple):
     name: tuple[str, str] | None = None  # its namespace first
 
 
+# Notes.
+
+
+class WriteNote(NamedTuple):
+    """-> whether the key existed."""
+
+    namespace: bytes
+    key: bytes
+    value: bytes
+    overwrite: bool
+
+
+class ReadNotes(NamedTuple):
+    """-> {key: value}."""
+
+    namespace: bytes
+    key: bytes
+    is_prefix: bool
+
+
+class EraseNotes(NamedTuple):
+    """-> how many there were."""
+
+    namespace: bytes
+    key: bytes
+    is_prefix: bool
+
+
 # A worker's life.
 
 

@@ -51,7 +51,10 @@ _LAZY = {
     "log_once": "debug",
     "map_unordered": "helpers",
 }
-_LAZY_MODULES = {*_LAZY.values(), "annotations", "client", "joblib", "multiprocessing", "queue"}
+_LAZY_MODULES = {
+    *_LAZY.values(), "accelerators", "annotations", "client", "collective", "joblib", "metrics",
+    "multiprocessing", "queue", "state",
+}  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
