@@ -23,6 +23,8 @@ from miniray.exceptions import AsyncioActorExit
 Work = tuple[Caller, Binding, Frame]
 OnExit = Callable[[SystemExit], None]
 
+_CANCELLING_SECONDS = 0.1
+
 
 def _start_thread(target: Callable[[], object]) -> None:
     context = contextvars.copy_context()
@@ -84,7 +86,18 @@ class LoopLane:
             self._loop.run_forever()
         except SystemExit as request:  # from a task that the actor started itself
             self._on_exit(request)
+        else:
+            self._end_tasks()
         self._loop.close()
+
+    def _end_tasks(self) -> None:
+        """In local mode the process goes on, where a task left pending would be reported."""
+        self._width = 0
+        tasks = asyncio.all_tasks(self._loop)
+        for task in tasks:
+            task.cancel()
+        if tasks:
+            self._loop.run_until_complete(asyncio.wait(tasks, timeout=_CANCELLING_SECONDS))
 
     def call(self, function: Callable[[], object]) -> object:
         """Run `function` on the loop, and wait for it."""

@@ -305,12 +305,12 @@ class Worker:
     def close(self) -> None:
         """Drops the instance, so that its finalizer runs."""
         self._client.workers.pop(self._scope.worker, None)
-        for lane in self._lanes.values():
-            with contextlib.suppress(RuntimeError):  # its loop has already closed
-                lane.close()
         for caller in list(self._callers.values()):
             caller.bindings.clear()
             caller.close()
+        for lane in self._lanes.values():  # afterwards, so that the calls it cancels cannot reply
+            with contextlib.suppress(RuntimeError):  # its loop has already closed
+                lane.close()
         self._executor.instance = None
         self._bell.close()
 

@@ -90,6 +90,28 @@ def test_kill_fails_the_calls_and_starts_no_more(start, board):
     assert (board.count("started"), board.count("ended")) == (1, 1)
 
 
+def test_an_async_actor_s_end_leaves_no_task_pending(start, board):
+    start(local_mode=True)
+
+    @ray.remote
+    class Sleeper:
+        async def sleep(self):
+            board.mark("started")
+            try:
+                await asyncio.sleep(600)
+            except asyncio.CancelledError:
+                board.mark("cancelled")
+                raise
+
+    sleeper = Sleeper.remote()
+    ref = sleeper.sleep.remote()
+    board.wait("started")
+    ray.kill(sleeper)
+    board.wait("cancelled")
+    with pytest.raises(ActorDiedError):
+        ray.get(ref)
+
+
 def test_only_the_job_can_have_an_environment_and_shutdown_leaves_nothing(start, eventually):
     def census():
         return threading.active_count(), psutil.Process().num_fds(), dict(os.environ)
