@@ -11,7 +11,7 @@ from miniray._api.context import BaseContext, remove_session_dir, start_on_ray
 from miniray._client.client import Client
 from miniray._client.scope import Scope, current_scope, process, thread_scope
 from miniray._io.lock import Lock
-from miniray._launch import process_state
+from miniray._launch import job_environment, process_state
 from miniray._launch import settings as _settings
 from miniray._launch.driver import Driver
 from miniray._wire import ids
@@ -39,6 +39,7 @@ def init(
     local_mode: bool = False,
     ignore_reinit_error: bool = False,
     job_config: object = None,
+    logging_config: object = None,
     log_to_driver: bool | None = None,
     namespace: str | None = None,
     runtime_env: Mapping[str, Any] | None = None,
@@ -67,12 +68,14 @@ def init(
         if local_mode or os.environ.get("MINIRAY_LOCAL") == "1":
             from miniray._launch.local import LocalDriver as start
         process_state.fill_closed_streams()
+        if logs := job_environment.logging_config_of(logging_config):
+            logs._apply()
         settings = _settings.make(
             _settings.resource_totals(num_cpus, num_gpus, resources, object_store_memory, _memory),
             labels,
             job_config,
             namespace,
-            runtime_env,
+            job_environment.compose(runtime_env, job_config, logs),
             log_to_driver,
             object_spilling_directory,
             _temp_dir,

@@ -22,7 +22,7 @@ from miniray._wire.deaths import GROUP_REMOVED, Cause, Death, on_purpose
 from miniray._wire.framing import Frame
 from miniray._wire.ids import DRIVER, maker_of
 from miniray._wire.payloads import Payload, failure_payload
-from miniray.exceptions import RuntimeEnvSetupError
+from miniray.exceptions import ActorDiedError, RuntimeEnvSetupError, WorkerCrashedError
 
 Handler = Callable[[int, Any], object]
 
@@ -197,15 +197,18 @@ class Head:
         if worker is None:
             return
         worker.pid = message.pid
-        if message.setup_error is None:
+        problem = message.setup_error or message.hook_failure
+        if problem is None:
             self.scheduler.mark_ready(worker)
             return
         request = worker.request
-        self.scheduler.kill(worker, on_purpose(message.setup_error))
+        self.scheduler.kill(worker, on_purpose(problem))
         if not isinstance(request, Actor):  # an actor's callers hear of it at its worker's exit
             self.scheduler.free_resources(worker)
         if request:
-            request.on_refused(failure_payload(RuntimeEnvSetupError(message.setup_error)))
+            died = ActorDiedError if isinstance(request, Actor) else WorkerCrashedError
+            error = died(problem) if message.hook_failure else RuntimeEnvSetupError(problem)
+            request.on_refused(failure_payload(error))
 
     def _leaving(self, _: int, message: messages.Leaving) -> None:
         worker = self.scheduler.workers.get(message.worker)

@@ -13,9 +13,18 @@ from typing import Any
 
 EMPTY = "{}"
 
-_SUPPORTED = ("env_vars", "working_dir", "py_modules")
+SETUP_HOOK = "worker_process_setup_hook"  # an import path, or PICKLED and then base64
+LOGGING_SETUP = "_logging_config"  # likewise
+PICKLED = "pickled:"
+
+_SUPPORTED = ("env_vars", "working_dir", "py_modules", SETUP_HOOK)
 # They only tune how Ray uploads files and installs packages.
-_WITHOUT_EFFECT = ("config", "excludes", "includes")
+_WITHOUT_EFFECT = ("config", "excludes", "includes", "_inject_current_ray", "_ray_commit")
+_NEEDS_RAY = (
+    "conda", "container", "image_uri", "java_jars", "mpi", "nsight", "pip", "preload_modules",
+    "py_executable", "rocprof_sys", "uv", "_nsight", "_rocprof_sys",
+)  # fmt: skip
+_KNOWN = {*_SUPPORTED, *_WITHOUT_EFFECT, *_NEEDS_RAY, LOGGING_SETUP}
 _MENTION = re.compile(r"\$(?:(\w+)|\{([^}]*)\})", re.ASCII)
 _DROPPED_IF_UNSET = re.compile(r"\$\{[A-Z0-9_]+\}")
 
@@ -40,12 +49,18 @@ def validate(runtime_env: Mapping[str, Any] | None) -> dict[str, Any]:
         raise TypeError(f"runtime_env must be a dict, not {type(runtime_env)}.")
     given = {key: value for key, value in runtime_env.items() if value is not None}
     for key, value in given.items():
-        if key not in _SUPPORTED and key not in _WITHOUT_EFFECT and value:
+        if key in _NEEDS_RAY and value:
             raise ValueError(
                 f"miniray cannot honour runtime_env[{key!r}]: workers run in the driver's own"
                 f" environment, and only {', '.join(_SUPPORTED)} are supported. Use real Ray."
             )
-    checked: dict[str, Any] = {}
+    checked = {key: _plain_data(key, given[key]) for key in unknown_keys(given)}
+    for key in given.keys() & {SETUP_HOOK, LOGGING_SETUP}:
+        if not isinstance(given[key], str):
+            raise TypeError(
+                f"{key} must be a function given to `init`, or an import path: {given[key]!r}"
+            )
+        checked[key] = given[key]
     if variables := _variables(given.get("env_vars", {})):
         checked["env_vars"] = variables
     if "working_dir" in given:
@@ -57,6 +72,19 @@ def validate(runtime_env: Mapping[str, Any] | None) -> dict[str, Any]:
             raise TypeError(f"py_modules must be a list, not {type(modules)}.")
         checked["py_modules"] = [_local_path("py_modules", _location(each)) for each in modules]
     return checked
+
+
+def unknown_keys(runtime_env: Mapping[str, Any]) -> list[str]:
+    return [key for key in runtime_env if key not in _KNOWN]
+
+
+def _plain_data(key: object, value: object) -> Any:
+    if not isinstance(key, str):
+        raise TypeError(f"The keys of runtime_env must be strings, not {key!r}.")
+    try:
+        return json.loads(json.dumps(value))
+    except TypeError as error:
+        raise TypeError(f"runtime_env[{key!r}] must be plain data: {error}") from None
 
 
 def _variables(variables: object) -> dict[str, str]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import ctypes
+import functools
 import json
 import os
 import socket
@@ -29,6 +30,7 @@ from miniray._store.arena import Arena
 from miniray._wire import messages
 from miniray._wire.ids import DRIVER
 from miniray._wire.pickling import definitions
+from miniray._worker import setup_hooks
 from miniray._worker.worker import Worker
 from miniray.exceptions import RuntimeEnvSetupError
 
@@ -48,6 +50,8 @@ class Threads:
         self._loop = asyncio.get_running_loop()
         self._workers: dict[int, Worker] = {}
         self.threads: dict[int, threading.Thread] = {}
+        self._run_hooks_once = functools.cache(setup_hooks.run)  # the workers are one process
+        self._hooks_lock = threading.Lock()
 
     def start(self, worker: int, environment: Environment, label: str) -> int:
         scope = Scope(self._client, worker, environment.runtime_env)
@@ -67,7 +71,9 @@ class Threads:
         ready = messages.WorkerReady(scope.worker, None if plain else _SHARED_ENVIRONMENT)
         reason = "its thread failed"
         try:
-            self._client.tell(ready)
+            with self._hooks_lock:
+                failure = self._run_hooks_once(scope.inherited.runtime_env) if plain else None
+            self._client.tell(ready._replace(hook_failure=failure))
             reason = f"its thread exited with code {worker.serve()}"
         except BaseException:
             if not self._client.closed:

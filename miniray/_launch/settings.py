@@ -14,7 +14,7 @@ from miniray._launch import tuning
 from miniray._store import arena
 from miniray._wire.messages import Settings
 from miniray._wire.quantities import check_quantity
-from miniray.exceptions._warnings import refuse_as_ray
+from miniray.exceptions._warnings import refuse_as_ray, warn
 
 NODE_ADDRESS = "127.0.0.1"
 _STORE_SHARE_OF_MEMORY = 0.3
@@ -33,7 +33,7 @@ WITHOUT_MEANING = frozenset({
     "_plasma_directory", "_redis_password", "_redis_username", "_skip_env_hook", "_system_config",
 })  # fmt: skip
 NEEDS_RAY = frozenset({
-    "cgroup_path", "enable_resource_isolation", "logging_config", "system_reserved_cpu",
+    "cgroup_path", "enable_resource_isolation", "system_reserved_cpu",
     "system_reserved_memory", "_tracing_startup_hook",
 })  # fmt: skip
 
@@ -57,6 +57,8 @@ def check_namespace(namespace: object) -> None:
 
 def checked_runtime_env(runtime_env: Mapping[str, Any] | None) -> dict[str, Any]:
     checked = _runtime_env.validate(runtime_env)
+    for key in _runtime_env.unknown_keys(checked):
+        warn(f"runtime_env[{key!r}] is not a field of Ray's, and has no effect.", UserWarning)
     for name, value in checked.get("env_vars", {}).items():
         try:
             os.fsencode(name + value)
@@ -162,7 +164,7 @@ def make(
         raise TypeError(f"labels must be a dict, not {type(labels)}.")
     if temp_dir is not None:
         _check_temp_dir(temp_dir)
-    environment = checked_runtime_env(runtime_env or getattr(job_config, "runtime_env", None))
+    environment = checked_runtime_env(runtime_env)
     gpus, visible = int(totals.get("GPU", 0)), machine.visible_gpus()
     if visible is not None and gpus > len(visible):
         raise ValueError(f"num_gpus is {gpus}, but CUDA_VISIBLE_DEVICES contains only {visible}.")

@@ -360,6 +360,7 @@ class WorkerReady(NamedTuple):
     worker: int
     setup_error: str | None
     pid: int = 0
+    hook_failure: str | None = None
 
 
 class NewCaller(NamedTuple):

@@ -20,6 +20,8 @@ unfinished: set[_LineSink] = set()
 
 
 class _LineSink(io.BufferedIOBase):
+    prefixed = True
+
     def __init__(self, fd: int, label: Callable[[], str], on_output: Callable[[], None]) -> None:
         self._fd = fd
         self._pipe_fd = fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 3)  # a task may close `fd`
@@ -67,6 +69,7 @@ class _LineSink(io.BufferedIOBase):
         if not text:
             return
         prefix = f"({self._label()} pid={os.getpid()}) ".encode(errors="replace")
+        prefix = prefix if self.prefixed else b""
         marked = (b"" if self._mid_line else prefix) + text[:-1].replace(b"\n", b"\n" + prefix)
         marked += text[-1:]
         self._mid_line = not text.endswith(b"\n")
@@ -100,6 +103,10 @@ class _LineSink(io.BufferedIOBase):
             )
         except OSError:
             return False
+
+
+def drop_prefixes() -> None:
+    _LineSink.prefixed = False
 
 
 def finish_lines() -> None:

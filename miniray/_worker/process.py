@@ -23,7 +23,7 @@ from miniray._io import machine
 from miniray._io.poller import Poller
 from miniray._store.arena import Arena
 from miniray._wire import messages
-from miniray._worker import output
+from miniray._worker import output, setup_hooks
 from miniray._worker.caller import Caller
 from miniray._worker.worker import Worker
 
@@ -63,7 +63,8 @@ def main(link_fd: int, answers_fd: int) -> NoReturn:
     client.steward.start()
     machine.offer_to_the_kernel_first()
     problem = _runtime_env.apply(welcome.runtime_env)
-    head.tell(messages.WorkerReady(scope.worker, problem, os.getpid()))
+    hook_failure = None if problem else setup_hooks.run(welcome.runtime_env)
+    head.tell(messages.WorkerReady(scope.worker, problem, os.getpid(), hook_failure))
 
     code = worker.serve()
     worker.close()
