@@ -15,6 +15,7 @@ from miniray._api.runtime_context import get_runtime_context
 from miniray._api.session import init, is_initialized, shutdown
 from miniray._client.refs import ObjectRef
 from miniray._client.streams import DynamicObjectRefGenerator, ObjectRefGenerator
+from miniray._dropin import absent as _absent
 from miniray._dropin.alias import install
 from miniray._wire.id_types import (
     ActorClassID,
@@ -71,10 +72,21 @@ __all__ = [
 ]
 
 _LAZY_MODULES = (
-    "_private", "_raylet", "cloudpickle", "cluster_utils", "dag", "data", "experimental",
-    "job_config", "runtime_env", "types",
+    "_common", "_private", "_raylet", "cloudpickle", "cluster_utils", "dag", "data",
+    "experimental", "job_config", "runtime_env", "types",
 )  # fmt: skip
-_LAZY_NAMES = {"LoggingConfig": "job_config", "timeline": "_insight.timeline"}
+_LAZY_NAMES = {
+    "LOCAL_MODE": "_api.worker_view",
+    "LoggingConfig": "job_config",
+    "SCRIPT_MODE": "_api.worker_view",
+    "WORKER_MODE": "_api.worker_view",
+    "logger": "_private",
+    "state": "_private",
+    "timeline": "_insight.timeline",
+    "worker": "_private",
+}
+
+_absent.explain_failed_imports()
 
 if TYPE_CHECKING:
     from miniray import cloudpickle as cloudpickle
@@ -89,4 +101,4 @@ else:
             return _importlib.import_module(f"miniray.{name}")
         if name in _LAZY_NAMES:
             return getattr(_importlib.import_module(f"miniray.{_LAZY_NAMES[name]}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        raise _absent.attribute(__name__, name)

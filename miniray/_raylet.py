@@ -1,6 +1,18 @@
-"""Lets the import system find this private corner, which `_private` defines."""
+"""Where Ray defines its refs and ids."""
 
-import importlib
-import sys
+from miniray._client.refs import ObjectRef
+from miniray._client.streams import DynamicObjectRefGenerator, ObjectRefGenerator
+from miniray._wire.id_types import (
+    ActorID,
+    JobID,
+    NodeID,
+    PlacementGroupID,
+    TaskID,
+    UniqueID,
+    WorkerID,
+)
 
-sys.modules[__name__] = importlib.import_module("miniray._private").corners[__name__]
+__all__ = [
+    "ActorID", "DynamicObjectRefGenerator", "JobID", "NodeID", "ObjectRef", "ObjectRefGenerator",
+    "PlacementGroupID", "TaskID", "UniqueID", "WorkerID",
+]  # fmt: skip

@@ -5,6 +5,8 @@ from typing import Any, NoReturn
 
 from miniray._dropin import absent as _absent
 
+__path__: list[str] = []  # so that importing a part of it is explained too
+
 
 class _Refusal(type):
     """Each name is a class, so that it serves in annotations and in `isinstance`."""

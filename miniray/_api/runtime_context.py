@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from miniray._api import session as _session
 from miniray._api.context import session_name, start_on_ray
@@ -25,6 +25,9 @@ from miniray._wire.interface import load_interface
 from miniray._wire.quantities import amounts_of
 from miniray.exceptions._warnings import RayDeprecationWarning, is_strict, refuse_as_ray, warn
 
+if TYPE_CHECKING:
+    from miniray._api.worker_view import Worker
+
 _ONLY_IN_A_WORKER = "This method is only available when the process is a worker."
 
 
@@ -42,6 +45,12 @@ class RuntimeContext:
 
     def _hex(self, id_: int, kind: type[BaseID]) -> str:
         return ids.to_binary(id_, self._scope.client.settings.session, kind.size()).hex()
+
+    @property
+    def worker(self) -> Worker:
+        from miniray._api.worker_view import Worker
+
+        return Worker(self)
 
     @property
     def job_id(self) -> JobID:

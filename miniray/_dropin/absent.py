@@ -1,5 +1,11 @@
 """How the parts of Ray that miniray lacks say so."""
 
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from types import FrameType, ModuleType
+
 
 def explanation(feature: str) -> str:
     return (
@@ -8,6 +14,57 @@ def explanation(feature: str) -> str:
     )
 
 
-def library(name: str) -> ImportError:
-    """It has no `name`, or `from ray import tune` would replace its message."""
-    return ModuleNotFoundError(explanation(f"ray.{name}"))
+def attribute(module: str, name: str) -> AttributeError:
+    feature = f"{module.removeprefix('mini')}.{name}"
+    return AttributeError(f"module {module!r} has no attribute {name!r}. {explanation(feature)}")
+
+
+def module(name: str) -> ModuleNotFoundError:
+    """It has no `name` in a `from` statement, which would otherwise replace its message."""
+    named = None if "_handle_fromlist" in _importing()[0] else name
+    return ModuleNotFoundError(explanation(name.removeprefix("mini")), name=named)
+
+
+def explain_failed_imports() -> None:
+    sys.meta_path.append(_LastFinder())
+
+
+class _LastFinder:
+    """Is asked for what no other finder has."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> None:
+        if name.startswith("miniray.") and is_needed():
+            raise module(name)
+
+
+def is_needed() -> bool:
+    """False for `importlib.util.find_spec`, and for a dummy in the `fromlist` of `__import__`.
+
+    Both are answered with None. Only the stack tells a finder who asks.
+    """
+    steps, asker = _importing()
+    if "_find_and_load_unlocked" not in steps:
+        return False
+    if "_handle_fromlist" not in steps or asker is None:
+        return True
+    import opcode
+
+    return asker.f_code.co_code[asker.f_lasti] == opcode.opmap["IMPORT_NAME"]
+
+
+def _importing() -> tuple[list[str], FrameType | None]:
+    """The functions of the import system that called the finder, and the frame that called them."""
+    frame: FrameType | None = sys._getframe()
+    while frame and not _is_import_system(frame):
+        frame = frame.f_back
+    steps = []
+    while frame and _is_import_system(frame):
+        steps.append(frame.f_code.co_name)
+        frame = frame.f_back
+    return steps, frame
+
+
+def _is_import_system(frame: FrameType) -> bool:
+    return frame.f_code.co_filename == "<frozen importlib._bootstrap>"

@@ -11,6 +11,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 from miniray._client.scope import process
+from miniray._dropin import absent
 from miniray._store.arena import Arena
 
 RAY_VERSION = "2.61.0"
@@ -77,13 +78,19 @@ class _Importer:
         module = sys.modules.get(ours)
         original = getattr(module, "__spec__", None) if module else importlib.util.find_spec(ours)
         if module is None and original is None:
-            _keep_real_ray_out(name, path)
+            if absent.is_needed() or self._would_find_real_ray(name, path):
+                raise absent.module(name)
             return None
         spec = ModuleSpec(name, self)  # type: ignore[arg-type]
         if original is not None:
             spec.origin, spec.has_location = original.origin, original.has_location
             spec.submodule_search_locations = original.submodule_search_locations
         return spec
+
+    def _would_find_real_ray(self, name: str, path: Sequence[str] | None) -> bool:
+        """An editable install of Ray has a finder that answers whatever the parent's path is."""
+        others = (finder for finder in sys.meta_path if not isinstance(finder, _Importer))
+        return any(finder.find_spec(name, path) for finder in others)
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
@@ -94,12 +101,12 @@ class _Importer:
         if name == "ray":
             _mirror(original, module)
         else:
-            sys.modules[name] = original
+            sys.modules[name] = _as_package(original)
         # Importing one of these later would bind it in its parent, and so hide a function of the
         # same name, such as `util.placement_group`.
         for loaded, submodule in list(sys.modules.items()):
-            if loaded.startswith(f"mini{name}."):
-                sys.modules.setdefault(loaded.removeprefix("mini"), submodule)
+            if submodule and loaded.startswith(f"mini{name}."):
+                sys.modules.setdefault(loaded.removeprefix("mini"), _as_package(submodule))
 
 
 _ALWAYS = _Importer(lambda: True)
@@ -110,15 +117,14 @@ def _mirror(package: ModuleType, ray: ModuleType) -> None:
         try:
             return getattr(package, name)
         except AttributeError:
-            raise AttributeError(f"module 'ray' (miniray) has no attribute {name!r}") from None
+            raise absent.attribute("ray", name) from None
 
     for name, value in vars(package).items():
         vars(ray).setdefault(name, value)
     vars(ray).update(__version__=RAY_VERSION, __doc__=package.__doc__, __getattr__=forward)
 
 
-def _keep_real_ray_out(name: str, path: Sequence[str] | None) -> None:
-    """An editable install of Ray has a finder that answers whatever the parent's path is."""
-    for finder in sys.meta_path:
-        if not isinstance(finder, _Importer) and finder.find_spec(name, path):
-            raise ModuleNotFoundError(f"No module named {name!r} in miniray", name=name)
+def _as_package(module: ModuleType) -> ModuleType:
+    """Python asks no finder for what lies below a module without a path, and blames that."""
+    vars(module).setdefault("__path__", [])
+    return module

@@ -3,6 +3,8 @@
 import importlib
 from typing import Any
 
+from miniray._dropin import absent as _absent
+
 _LAZY_NAMES = {"get_local_object_locations": "locations", "get_object_locations": "locations"}
 _LAZY_MODULES = ("compiled_dag_ref", "internal_kv", "locations", "state", "tqdm_ray")
 
@@ -12,4 +14,4 @@ def __getattr__(name: str) -> Any:
         return getattr(importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)
     if name in _LAZY_MODULES:
         return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    raise _absent.attribute(__name__, name)

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from miniray._api import session as _session
+from miniray._dropin import absent as _absent
 from miniray._launch import settings as _settings
 from miniray._wire import messages
 from miniray.util import scheduling_strategies
@@ -62,7 +63,7 @@ def __getattr__(name: str) -> Any:
         return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
     if name in _LAZY_MODULES:
         return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    raise _absent.attribute(__name__, name)
 
 
 def get_node_ip_address(address: str | None = None) -> str:

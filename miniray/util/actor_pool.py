@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
@@ -25,12 +24,13 @@ class ActorPool:
     """
 
     def __init__(self, actors: Iterable[Any]) -> None:
+        # Subclasses, such as Flower's, read and write these under Ray's names.
         self._idle_actors = list(actors)
-        self._pending_submits: collections.deque[tuple[Callable[..., Any], Any]]
-        self._pending_submits = collections.deque()
-        self._running: dict[int, tuple[Any, Any]] = {}  # ticket -> (actor, ref or refs)
-        self._tickets_issued = 0
-        self._next_ticket = 0
+        self._pending_submits: list[tuple[Callable[..., Any], Any]] = []
+        self._index_to_future: dict[int, Any] = {}  # a future is a ref, or a list of refs
+        self._future_to_actor: dict[Any, tuple[int, Any]] = {}  # with its index
+        self._next_task_index = 0
+        self._next_return_index = 0
 
     def map(self, fn: Callable[[Any, V], Any], values: Iterable[V]) -> Iterator[Any]:
         """Submit every value, and iterate over the results in order. Forgets earlier results."""
@@ -47,13 +47,14 @@ class ActorPool:
         if not self._idle_actors:
             self._pending_submits.append((fn, value))
             return
-        refs = fn(self._idle_actors[-1], value)
-        self._running[self._tickets_issued] = self._idle_actors.pop(), refs
-        self._tickets_issued += 1
+        future, index = fn(self._idle_actors[-1], value), self._next_task_index
+        self._future_to_actor[_key(future)] = index, self._idle_actors.pop()
+        self._index_to_future[index] = future
+        self._next_task_index += 1
 
     def has_next(self) -> bool:
         """Whether a call has been made whose result has not been taken."""
-        return bool(self._running)
+        return bool(self._future_to_actor)
 
     def get_next(self, timeout: float | None = None, ignore_if_timedout: bool = False) -> Any:
         """The next result in order of submission.
@@ -61,28 +62,28 @@ class ActorPool:
         After `timeout` seconds it raises TimeoutError, and with `ignore_if_timedout` gives that
         result up.
         """
-        if not self._running:
+        if not self.has_next():
             raise StopIteration(_EXHAUSTED)
-        ticket = self._next_ticket
-        if ticket not in self._running:
+        if self._next_return_index not in self._index_to_future:
             raise ValueError("It is not allowed to call get_next() after get_next_unordered().")
+        future = self._index_to_future[self._next_return_index]
         if timeout is not None:
-            ready, _ = miniray.wait([self._last_ref(ticket)], timeout=timeout)
+            ready, _ = miniray.wait([_last_ref(future)], timeout=timeout)
             if not ready:
-                raise self._time_out(ticket, ignore_if_timedout)
-        return self._take(ticket)
+                raise self._time_out(future, ignore_if_timedout)
+        return self._take(future)
 
     def get_next_unordered(
         self, timeout: float | None = None, ignore_if_timedout: bool = False
     ) -> Any:
         """Like `get_next`, for whichever result is ready first. It gives up the oldest."""
-        if not self._running:
+        if not self.has_next():
             raise StopIteration(_EXHAUSTED)
-        tickets = {self._last_ref(ticket): ticket for ticket in self._running}
-        ready, _ = miniray.wait(list(tickets), timeout=timeout)
+        futures = {_last_ref(future): future for future in self._future_to_actor}
+        ready, _ = miniray.wait(list(futures), timeout=timeout)
         if not ready:
-            raise self._time_out(min(self._running), ignore_if_timedout)
-        return self._take(tickets[ready[0]])
+            raise self._time_out(next(iter(futures.values())), ignore_if_timedout)
+        return self._take(futures[ready[0]])
 
     def has_free(self) -> bool:
         """Whether an actor is idle and no work is waiting."""
@@ -94,13 +95,13 @@ class ActorPool:
 
     def push(self, actor: Any) -> None:
         """Add an actor to the pool."""
-        if actor in self._idle_actors or any(actor == busy for busy, _ in self._running.values()):
+        if actor in [*self._idle_actors, *(busy for _, busy in self._future_to_actor.values())]:
             raise ValueError("Actor already belongs to current ActorPool")
-        self._employ(actor)
+        self._return_actor(actor)
 
     def _start_over(self, fn: Callable[[Any, V], Any], values: Iterable[V]) -> None:
-        while self._running:
-            self._give_up(next(iter(self._running)))
+        while self._future_to_actor:
+            self._return_actor(self._forget(next(iter(self._future_to_actor))))
         for value in values:
             self.submit(fn, value)
 
@@ -108,36 +109,39 @@ class ActorPool:
         while self.has_next():
             yield take()
 
-    def _last_ref(self, ticket: int) -> Any:
-        _, refs = self._running[ticket]
-        return refs[-1] if isinstance(refs, list) else refs
-
-    def _time_out(self, ticket: int, give_up: bool) -> TimeoutError:
+    def _time_out(self, future: Any, give_up: bool) -> TimeoutError:
         if not give_up:
             return TimeoutError(_TIMED_OUT)
-        return TimeoutError(f"{_TIMED_OUT}. The task {self._give_up(ticket)} has been ignored.")
+        self._return_actor(self._forget(future))
+        return TimeoutError(f"{_TIMED_OUT}. The task {future} has been ignored.")
 
-    def _give_up(self, ticket: int) -> Any:
-        actor, refs = self._redeem(ticket)
-        self._employ(actor)
-        return refs
-
-    def _take(self, ticket: int) -> Any:
-        actor, refs = self._redeem(ticket)
+    def _take(self, future: Any) -> Any:
+        actor, is_alive = self._forget(future), True
         try:
-            return miniray.get(refs)
+            return miniray.get(list(future) if isinstance(future, tuple) else future)
         except ActorDiedError:
-            actor = None
+            is_alive = False
             raise
         finally:
-            if actor is not None:
-                self._employ(actor)
+            self._return_actor(actor, is_alive=is_alive)
 
-    def _redeem(self, ticket: int) -> tuple[Any, Any]:
-        self._next_ticket = max(self._next_ticket, ticket + 1)
-        return self._running.pop(ticket)
+    def _forget(self, future: Any) -> Any:
+        """Gives the actor that the call was made on."""
+        index, actor = self._future_to_actor.pop(_key(future))
+        self._index_to_future.pop(index, None)
+        self._next_return_index = max(self._next_return_index, index + 1)
+        return actor
 
-    def _employ(self, actor: Any) -> None:
-        self._idle_actors.append(actor)
-        while self._pending_submits and self._idle_actors:
-            self.submit(*self._pending_submits.popleft())
+    def _return_actor(self, actor: Any, is_alive: bool = True) -> None:
+        if is_alive:
+            self._idle_actors.append(actor)
+        if self._pending_submits and self._idle_actors:
+            self.submit(*self._pending_submits.pop(0))
+
+
+def _key(future: Any) -> Any:
+    return tuple(future) if isinstance(future, list) else future
+
+
+def _last_ref(future: Any) -> Any:
+    return future[-1] if isinstance(future, list | tuple) else future

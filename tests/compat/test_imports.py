@@ -12,6 +12,7 @@ CORNERS = {
     "_private.services": "get_node_ip_address",
     "_private.state": "cluster_resources",
     "_private.worker": "BaseContext",
+    "_private.test_utils": "SignalActor",
     "_raylet": "ObjectRef",
     "util.client.common": "ClientObjectRef",
     "data": "from_pandas_refs",
@@ -42,19 +43,43 @@ def test_names_are_reached_by_import_and_by_attribute(root, order):
 
 def test_importing_miniray_loads_none_of_them():
     loaded = set(run("import miniray, sys", "print(*sys.modules)").split())
-    late = {*CORNERS, "_private", "util.joblib", "util.debug"}
+    late = {*CORNERS, "_common", "_private", "_api.worker_view", "util.joblib", "util.debug"}
     late |= {"exceptions._unraised", "_api.decorator_types"}
     assert "miniray.actor" in loaded
     assert not loaded & {"joblib", "typing_extensions", *(f"miniray.{name}" for name in late)}
 
 
+ABSENT = (
+    "tune", "serve.handle", "rllib.algorithms.ppo", "util.iter", "experimental.channel",
+    "data.block", "_private.gcs_utils", "util.client.worker",
+)  # fmt: skip
+
+
 @pytest.mark.parametrize("root", PRELUDES)
-def test_rays_libraries_point_to_real_ray(root):
-    lines = [PRELUDES[root]]
-    for name in "tune", "serve", "train", "rllib", "dag":
-        for way in f"import {root}.{name}", f"from {root} import {name}", f"import {root}.{name}.x":
-            lines += [f"try: {way}", "except ImportError as error: print(error)"]
-    assert ["Use real Ray" in line for line in run(*lines).splitlines()] == [True] * 15
+def test_importing_an_absent_part_points_to_real_ray(root):
+    ways = []
+    for name in [f"{root}.{name}" for name in ABSENT]:
+        ways += [f"import {name}", f"from {name} import x", f"importlib.import_module({name!r})"]
+    ways += [f"from {root} import tune", f"from {root}.util import iter"]
+    if root == "ray":
+        ways += ["from ray.actor import nonsense", "import ray.runtime_env.nonsense"]
+    tries = [f"try: {way}\nexcept ImportError as error: print(error)" for way in ways]
+    said = run(PRELUDES[root], "import importlib", *tries).splitlines()
+    assert ["Use real Ray" in line for line in said] == [True] * len(ways)
+    assert "has no ray.tune." in said[0]
+
+
+@pytest.mark.parametrize("root", PRELUDES)
+def test_a_probe_for_an_absent_part_gets_a_plain_no(root):
+    assert run(
+        PRELUDES[root],
+        "from importlib.util import find_spec",
+        f"print(find_spec('{root}.tune'), find_spec('{root}.util.iter'), hasattr({root}, 'tune'))",
+        f"print(__import__('{root}.util', fromlist=['dummy']) is miniray.util)",
+        f"print(__import__('{root}', fromlist=['']) is {root})",
+        f"try: import {root}.tune",
+        "except ModuleNotFoundError as error: print(error.name)",
+    ).split() == ["None", "None", "False", "True", "True", f"{root}.tune"]
 
 
 def test_data_imports_and_refuses_when_used():

@@ -1,0 +1,1 @@
+"""Where newer Ray keeps its helpers for tests."""
