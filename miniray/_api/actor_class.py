@@ -237,6 +237,8 @@ class ActorClass(Generic[T]):
             ordered=not unordered,
             max_task_retries=value_or(options, "max_task_retries", 0),
             max_pending_calls=count_or(options, "max_pending_calls", -1),
+            qualified_name=definition.cls.__qualname__,
+            recorded=value_or(options, "enable_task_events", True),
         )
 
     def __getattr__(self, name: str) -> Any:

@@ -81,6 +81,7 @@ class ActorMethod:
             self._method.is_generator,
             method=self._method_name,
             module=interface.module,
+            recorded=_options.value_or(options, "enable_task_events", interface.recorded),
         )
         channel = client.channel_for(
             self._actor._id, scope.worker, interface.ordered, interface.max_pending_calls

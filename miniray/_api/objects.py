@@ -6,7 +6,7 @@ import pickle
 from typing import Any, TypeVar, overload
 
 from miniray._api import session as _session
-from miniray._client import waiting
+from miniray._client import delays, waiting
 from miniray._client.client import Client
 from miniray._client.refs import ObjectRef, UnownedRef
 from miniray._client.scope import process
@@ -51,7 +51,7 @@ def get(object_refs: Any, *, timeout: float | None = None) -> Any:
         timeout = None if timeout == -1 else _seconds(timeout)
     if type(object_refs) is ObjectRef:
         if object_refs._value is None and not waiting.wait_for_one(object_refs, timeout):
-            raise GetTimeoutError(_TIMED_OUT)
+            raise GetTimeoutError(f"{_TIMED_OUT} {delays.explain([object_refs])}")
         return object_refs._client.value_of(object_refs)
     if isinstance(object_refs, ObjectRefGenerator):
         return object_refs
@@ -96,7 +96,7 @@ def _get_all(refs: list[ObjectRef[Any]], timeout: float | None) -> list[Any]:
         if ref._client is not client:
             client.check_owns(ref)
     if not waiting.wait_for_all(client, refs, timeout):
-        raise GetTimeoutError(_TIMED_OUT)
+        raise GetTimeoutError(f"{_TIMED_OUT} {delays.explain(refs)}")
     values: list[Any] = [ref._value for ref in refs]
     kinds = set(map(type, values))
     if kinds == {bytes} and not client.behind[0]:

@@ -263,4 +263,5 @@ def routine_of(
         max_calls=0,
         concurrency_group=options.get("concurrency_group"),
         backpressure=max(options.get("_generator_backpressure_num_objects") or 0, -1),
+        recorded=value_or(options, "enable_task_events", True),
     )._replace(**fields)

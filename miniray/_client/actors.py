@@ -29,13 +29,17 @@ class Channel:
         self._client = client
         self.id = client.next_id()
         self.actor = actor
-        self._ordered = ordered
+        self.ordered = ordered
         self._most_pending = most_pending
         self.queue: collections.deque[Call] = collections.deque()
         self.peer: Peer | None = None
         self._opened = False
         self._death: Failure | None = None
         self._restart: Failure | None = None  # while the actor is restarting
+
+    @property
+    def is_restarting(self) -> bool:
+        return self._restart is not None
 
     def submit(self, call: Call) -> None:
         if self._most_pending > 0:
@@ -48,7 +52,7 @@ class Channel:
     def reserve(self, call: Call) -> None:
         if self._most_pending > 0:
             self._check_pending()
-        if self._admits(call) and self._ordered:
+        if self._admits(call) and self.ordered:
             self.queue.append(call)
 
     def _admits(self, call: Call) -> bool:
@@ -64,7 +68,7 @@ class Channel:
 
     def _check_pending(self) -> None:
         self._client.board.pump_now()
-        unordered = () if self._ordered else self._client.deferred
+        unordered = () if self.ordered else self._client.deferred
         pending = len(self.queue) + (len(self.peer.inflight) if self.peer else 0)
         if pending + sum(call.target.route is self for call in unordered) >= self._most_pending:
             raise PendingCallsLimitExceeded(
@@ -78,7 +82,7 @@ class Channel:
             self._client.tell(messages.OpenChannel(self.actor, self.id))
 
     def arguments_ready(self, call: Call) -> None:
-        if not self._ordered:
+        if not self.ordered:
             self.queue.append(call)
         self.send_queued()
 
@@ -148,6 +152,7 @@ class Actors:
         self._client = client
         self.channels: dict[int, Channel] = {}
         self._by_actor: dict[int, dict[int, Channel]] = {}
+        self.shapes: dict[int, messages.Shape] = {}  # of those that were made here
 
     def channel_for(self, actor: int, caller: int, ordered: bool, most_pending: int) -> Channel:
         with self._client.lock:
@@ -159,12 +164,13 @@ class Actors:
             return by_caller[caller]
 
     def note_released(self, ids: Sequence[int]) -> None:
-        if actors := [id_ for id_ in ids if id_ in self._by_actor]:
+        if actors := [id_ for id_ in ids if id_ in self._by_actor or id_ in self.shapes]:
             self._client.steward.post(functools.partial(self._close, actors))
 
     def _close(self, actors: list[int]) -> None:
         for actor in actors:
             if actor not in self._client.objects.registered:
+                self.shapes.pop(actor, None)
                 for channel in self._by_actor.pop(actor, {}).values():
                     del self.channels[channel.id]
                     channel.close()

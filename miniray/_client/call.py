@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from time import time
 from typing import TYPE_CHECKING, Any, Protocol
 
 from miniray._client import codec
+from miniray._client.observer import Setback, Subject
 from miniray._client.refs import ObjectRef, new_ref
 from miniray._client.streams import ObjectRefGenerator, Stream
 from miniray._client.values import Failure, Parcel
@@ -59,6 +61,8 @@ class Target:
         self.code = code
         self.actor = actor  # keeps it alive while calls are out
         self._returns = routine.returns
+        self.subject: Subject = routine, actor._id if actor else 0, getattr(route, "shape", None)
+        self.observer = client.observer if routine.recorded else None
 
     def submit(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """What `.remote()` returns."""
@@ -77,11 +81,13 @@ class Target:
         board.active = True
         if call.dependencies:
             client.submit_dependent(call)
-            return result
-        with board.lock:
-            if client.closed:
-                client.check_open()
-            self.route.submit(call)
+        else:
+            with board.lock:
+                if client.closed:
+                    client.check_open()
+                self.route.submit(call)
+        if observer := self.observer:
+            observer.submitted((id_, self.subject, call.parent, time()))
         return result
 
 
@@ -99,6 +105,7 @@ class Call:
     stream: Stream | None = None
     parent = 0
     peer: Peer | None = None
+    attempt = 0  # how many have failed, whichever budget they were charged to
     retries = 0
     memory_retries = 0
     first_failed = 0.0
@@ -119,12 +126,24 @@ class Call:
         self.more_refs = [new_ref(client, client.next_id(), None, self) for _ in range(returns - 1)]
         return [self.ref, *self.more_refs] if returns else None
 
-    def take_retry(self) -> bool:
+    def take_retry(self, raised: bool = False) -> bool:
         if self.cancelled or self.retries == self.target.max_retries:
             return False
         self.retries += 1
+        self.note_failure(None, raised)
         self.peer = None
         return True
+
+    def note_failure(self, final: Failure | None, raised: bool = False) -> None:
+        """An attempt has failed. `raised`: its own code did, and its worker has the trace."""
+        if observer := self.target.observer:
+            kind = "cancelled" if self.cancelled else "raised" if raised else "lost"
+            error: Any = final.payload[0] if final and kind == "lost" else b""
+            worker = self.peer.worker if self.peer else 0
+            observer.failed(
+                Setback(self.id, self.attempt, worker, time(), bool(final), kind, error)
+            )
+        self.attempt += final is None
 
     def fail(self, failure: Failure) -> None:
         client = self.target.client

@@ -6,11 +6,12 @@ import functools
 import gc
 import itertools
 import os
+import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from miniray._client import codec, output
+from miniray._client import codec, observer, output
 from miniray._client.actors import Actors
 from miniray._client.call import Call, Route
 from miniray._client.callbacks import Callbacks
@@ -54,6 +55,7 @@ class Client:
         self.arena = arena
         self.next_id = ids.id_source(id_)
         self.closed = False
+        self.observer = observer.make(settings.tuning)
         self.board = Switchboard(head.lock, lambda: self.steward.post(self._recover))
         self.steward = Steward(self.board, self._steward_crashed)
         self.objects = Objects(self)
@@ -111,6 +113,8 @@ class Client:
                 ref._value = value
             if isinstance(value, Failure):
                 self.board.failures += 1
+                if (call := ref._call) and call.ref is ref:
+                    call.note_failure(value, raised=value.on_unseen is not None)
             if ref._watchers:
                 self.steward.post(functools.partial(_notify_watchers, ref))
             ref._call = None
@@ -155,6 +159,9 @@ class Client:
         if namesake := self.objects.find_actor(creation):
             return namesake
         self.objects.granted(hold.id)
+        self.actors.shapes[creation.actor] = creation.shape
+        if self.observer:
+            self.observer.submitted((creation.actor, None, self.current_call_id(), time.time()))
         return self.adopt([hold.id])[0], creation.interface
 
     def channel_for(self, actor: int, caller: int, ordered: bool, most_pending: int) -> Route:

@@ -187,7 +187,7 @@ class Peer:
     def _retry(self, call: Call, error: Payload, summary: str) -> None:
         if call.peer is not self or self.inflight.pop(call.id, None) is None:
             return
-        if call.take_retry():
+        if call.take_retry(raised=True):
             self._client.retries.schedule(call, summary)
         else:
             call.fail(self._client.unseen_errors.track(error))

@@ -270,7 +270,10 @@ class TaskQueue:
         if death.cause == Cause.MEMORY_WAS_SHARED and call.target.max_retries:
             call.memory_retries += 1
             budget = self._client.settings.tuning["task_oom_retries"]
-            return budget < 0 or call.memory_retries <= budget
+            if 0 <= budget < call.memory_retries:
+                return False
+            call.note_failure(None)
+            return True
         return death.cause in (Cause.CRASHED, Cause.ENDED_ON_PURPOSE) and call.take_retry()
 
 

@@ -12,6 +12,8 @@ _SETTINGS = {
     "memory_monitor_refresh_ms": (250, 0, 1e12),
     "memory_usage_threshold": (0.95, 0, 1),
     "min_memory_free_bytes": (-1, -1, 2.0**63),
+    "task_events_max_num_task_in_gcs": (10_000, 0, 1e9),
+    "task_events_report_interval_ms": (1000, 0, 1e12),
     "task_oom_retries": (-1, -1, 2.0**64),
     "task_retry_delay_ms": (1000, 0, 1e9),
 }

@@ -42,6 +42,7 @@ class Routine(NamedTuple):
     concurrency_group: str | None
     backpressure: int
     module: str = ""
+    recorded: bool = True
 
 
 def check_replies(frames: list[Frame]) -> None:

@@ -27,6 +27,8 @@ class Interface(NamedTuple):
     ordered: bool
     max_task_retries: int
     max_pending_calls: int
+    qualified_name: str = ""
+    recorded: bool = True
 
 
 @functools.lru_cache(maxsize=256)

@@ -10,9 +10,11 @@ import pickle
 import threading
 import types
 from collections.abc import Callable, Iterator, Sequence
+from time import time
 from typing import Any
 
 from miniray._client import codec
+from miniray._client.observer import Run
 from miniray._client.scope import EXIT_REQUESTED, Scope
 from miniray._wire import calls, ids
 from miniray._wire.calls import CALL_ID, RESULT
@@ -39,6 +41,8 @@ class Executor:
         self._scope = scope
         self._client = scope.client
         self._cancelled = scope.cancelled
+        self._observer = scope.client.observer
+        self._worker = scope.worker
         self._functions = inputs.Functions(scope.client)
         self.instance: object = None
         # The task whose own code is running, and which a cancel may therefore interrupt.
@@ -49,6 +53,9 @@ class Executor:
     def run(self, caller: Caller, binding: Binding, frame: Frame) -> None:
         """SystemExit is the only exception that leaves."""
         call = frame[CALL_ID]
+        if observer := self._observer:  # `note_start` and `note_end`, less the cost of two calls
+            run = call, binding.routine, self._worker, time()
+            observer.started(call, run)
         try:
             try:
                 function, args, kwargs = self._prepare(binding, frame)
@@ -60,6 +67,9 @@ class Executor:
                 reply = self._reply_for(caller, binding, call, value)
             finally:
                 self.interruptible = 0
+                if observer:
+                    observer.ended((run, time()))
+                    observer.running.pop(call, None)
         except SystemExit:
             raise
         except BaseException as error:
@@ -70,18 +80,22 @@ class Executor:
 
     async def run_async(self, caller: Caller, binding: Binding, frame: Frame) -> None:
         call = frame[CALL_ID]
+        run = self.note_start(call, binding.routine)
         try:
-            function, args, kwargs = self._prepare(binding, frame)
-            if self._cancelled:
-                self._check_cancelled(call)
-            value = function(*args, **kwargs)
-            del args, kwargs
-            if binding.awaited:
-                value = await value
-            if binding.routine.returns == calls.STREAMING:
-                with self._following_consumer(call):
-                    value = await self._stream_async(caller, binding, call, value)
-            reply = self._reply_for(caller, binding, call, value)
+            try:
+                function, args, kwargs = self._prepare(binding, frame)
+                if self._cancelled:
+                    self._check_cancelled(call)
+                value = function(*args, **kwargs)
+                del args, kwargs
+                if binding.awaited:
+                    value = await value
+                if binding.routine.returns == calls.STREAMING:
+                    with self._following_consumer(call):
+                        value = await self._stream_async(caller, binding, call, value)
+                reply = self._reply_for(caller, binding, call, value)
+            finally:
+                self.note_end(run)
         except (SystemExit, AsyncioActorExit):
             raise
         except BaseException as error:
@@ -89,6 +103,17 @@ class Executor:
         if self._cancelled or output.unfinished:
             reply = self._wind_up(binding, call, reply)
         caller.reply(reply if isinstance(reply, bytes) else self._hand_over(caller, call, reply))
+
+    def note_start(self, call: int, routine: calls.Routine) -> Run:
+        run = call, routine, self._worker, time()
+        if self._observer:
+            self._observer.started(call, run)
+        return run
+
+    def note_end(self, run: Run) -> None:
+        if observer := self._observer:
+            observer.ended((run, time()))
+            observer.running.pop(run[0], None)
 
     def _prepare(
         self, binding: Binding, frame: Frame
@@ -216,6 +241,8 @@ class Executor:
             reported = results.task_error(cancelled, routine.name)
         else:
             reported = results.task_error(error, routine.name, self.instance)
+            if self._observer:
+                self._observer.raised(call, self._worker, reported.traceback_str)
             if actor := self._scope.actor:
                 session = self._client.settings.session
                 reported._actor_id = ids.actor_binary(actor.actor, session).hex()

@@ -23,7 +23,7 @@ from miniray._io import machine
 from miniray._io.poller import Poller
 from miniray._store.arena import Arena
 from miniray._wire import messages
-from miniray._worker import output, setup_hooks
+from miniray._worker import output, setup_hooks, title
 from miniray._worker.caller import Caller
 from miniray._worker.worker import Worker
 
@@ -58,6 +58,9 @@ def main(link_fd: int, answers_fd: int) -> NoReturn:
     worker = Worker(scope, lambda: signal.pthread_kill(serving_thread, _CANCEL_SIGNAL))
     signal.signal(_CANCEL_SIGNAL, lambda *_: worker.raise_if_cancelled())
     sys.unraisablehook = worker.on_unraisable
+    if sys.breakpointhook is sys.__breakpointhook__:
+        sys.breakpointhook = _breakpoint
+    worker.on_actor = title.show_actor
     os.register_at_fork(after_in_child=worker.abandon)
     client.dispatch(head.events.take())
     client.steward.start()
@@ -71,6 +74,15 @@ def main(link_fd: int, answers_fd: int) -> NoReturn:
     atexit._run_exitfuncs()
     output.finish_lines()
     leave(code)
+
+
+def _breakpoint(*args: object, **kwargs: object) -> object:
+    if os.environ.get("PYTHONBREAKPOINT"):  # it is off, or names a debugger that needs no terminal
+        return sys.__breakpointhook__(*args, **kwargs)
+    raise RuntimeError(
+        "breakpoint() cannot stop here: a worker process has no terminal. Use local mode, where"
+        " tasks and actors run in the driver: set MINIRAY_LOCAL=1, or call init(local_mode=True)."
+    )
 
 
 def _read_welcome(head: HeadLink) -> messages.Welcome:

@@ -38,6 +38,7 @@ class Worker:
         self._client = scope.client
         self._interrupt = interrupt
         self._executor = Executor(scope)
+        self.on_actor: Callable[[str], None] = lambda label: None
         self._bell = Bell()
         self._poller = Poller([self._bell.fd])
         self._jobs: collections.deque[Callable[[], object]] = collections.deque()
@@ -230,6 +231,8 @@ class Worker:
         routine = calls.Routine(name, name, b"", "__init__", 0, False, 0, None, 0, module)
         scope.running = creation.actor, routine
         self._open_lanes(creation)
+        self.on_actor(creation.label)
+        run = self._executor.note_start(creation.actor, routine)
         try:
             cls = inputs.load_code(self._client, creation.code, creation.label)
             args, kwargs = inputs.load_arguments(
@@ -247,6 +250,7 @@ class Worker:
         except BaseException as error:
             raise _ConstructorFailed(results.task_error(error, name)) from None
         finally:
+            self._executor.note_end(run)
             scope.actor = creation._replace(code=b"", arguments=b"")
         output.finish_lines()
         self._client.tell(messages.Constructed(scope.worker))
