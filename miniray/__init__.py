@@ -85,6 +85,7 @@ _LAZY_NAMES = {
     "timeline": "_insight.timeline",
     "worker": "_private",
 }
+_REFUSED = "ClientBuilder", "Language", "client", "java_actor_class", "java_function"
 
 _absent.explain_failed_imports()
 
@@ -101,4 +102,6 @@ else:
             return _importlib.import_module(f"miniray.{name}")
         if name in _LAZY_NAMES:
             return getattr(_importlib.import_module(f"miniray.{_LAZY_NAMES[name]}"), name)
+        if name in _REFUSED:
+            return _absent.refusal(__name__, name)
         raise _absent.attribute(__name__, name)

@@ -16,8 +16,10 @@ from miniray._dropin.alias import install
 _USAGE = """\
 usage: python -m miniray run SCRIPT [ARGUMENT ...]
        python -m miniray run -m MODULE [ARGUMENT ...]
+       python -m miniray placeholder [VERSION]
 
-Runs a program in which `import ray` gives miniray."""
+run          Runs a program in which `import ray` gives miniray.
+placeholder  Writes an empty wheel of Ray to this folder, so that pip leaves real Ray out."""
 
 
 def main(arguments: list[str]) -> None:
@@ -29,6 +31,10 @@ def main(arguments: list[str]) -> None:
             _run_module(module, alter_argv=True)
         case ["run", script, *rest] if not script.startswith("-"):
             _run_script(script, rest)
+        case ["placeholder", *version] if len(version) <= 1:
+            from miniray._dropin import placeholder
+
+            placeholder.main(*version)
         case _:
             _refuse(_USAGE)
 

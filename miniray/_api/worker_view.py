@@ -11,7 +11,10 @@ from miniray._wire.id_types import ActorID, JobID, NodeID, TaskID
 
 SCRIPT_MODE = 0
 WORKER_MODE = 1
-LOCAL_MODE = 2  # Ray has removed it, and libraries still compare with it. No process has it.
+# No process here has these. Ray has removed the last, and libraries still compare with it.
+SPILL_WORKER_MODE = 2
+RESTORE_WORKER_MODE = 3
+LOCAL_MODE = 2
 
 
 class Worker:

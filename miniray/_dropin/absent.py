@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Sequence
 from types import FrameType, ModuleType
+from typing import Any, NoReturn
 
 
 def explanation(feature: str) -> str:
@@ -23,6 +25,21 @@ def module(name: str) -> ModuleNotFoundError:
     """It has no `name` in a `from` statement, which would otherwise replace its message."""
     named = None if "_handle_fromlist" in _importing()[0] else name
     return ModuleNotFoundError(explanation(name.removeprefix("mini")), name=named)
+
+
+class _Refusal(type):
+    def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(explanation(cls._feature))
+
+    def __getattr__(cls, name: str) -> NoReturn:
+        raise AttributeError(explanation(f"{cls._feature}.{name}"))
+
+
+@functools.cache
+def refusal(module: str, name: str) -> type:
+    """What can be imported and refuses when it is used. As a class, it serves in `isinstance`."""
+    feature = f"{module.removeprefix('mini')}.{name}"
+    return _Refusal(name, (), {"__module__": module, "_feature": feature})
 
 
 def explain_failed_imports() -> None:

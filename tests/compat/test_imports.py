@@ -92,6 +92,14 @@ def test_data_imports_and_refuses_when_used():
         miniray.data.range(3)
 
 
+def test_a_wrapper_can_pass_on_names_that_it_never_uses():
+    from miniray import ClientBuilder, Language
+
+    assert ClientBuilder is miniray.ClientBuilder and not hasattr(Language, "JAVA")
+    with pytest.raises(NotImplementedError, match=r"no ray\.ClientBuilder\. Use real Ray"):
+        ClientBuilder("ray://somewhere")
+
+
 @pytest.mark.parametrize("module", ["miniray", "miniray.util", "miniray.exceptions"])
 def test_an_unknown_name_is_an_attribute_error(module):
     assert not hasattr(importlib.import_module(module), "nonsense")
