@@ -1,4 +1,4 @@
-"""`python -m miniray run`: run a program as Python would, with `ray` standing for miniray."""
+"""`python -m miniray`, and its command `run`: a program, with `ray` standing for miniray."""
 
 from __future__ import annotations
 
@@ -16,9 +16,12 @@ from miniray._dropin.alias import install
 _USAGE = """\
 usage: python -m miniray run SCRIPT [ARGUMENT ...]
        python -m miniray run -m MODULE [ARGUMENT ...]
+       python -m miniray start | stop [--help]
        python -m miniray placeholder [VERSION]
 
 run          Runs a program in which `import ray` gives miniray.
+start        Starts a runtime that stays alive between scripts.
+stop         Stops that runtime.
 placeholder  Writes an empty wheel of Ray to this folder, so that pip leaves real Ray out."""
 
 
@@ -35,6 +38,10 @@ def main(arguments: list[str]) -> None:
             from miniray._dropin import placeholder
 
             placeholder.main(*version)
+        case ["start" | "stop", *_]:
+            from miniray import _commands
+
+            sys.exit(_commands.main(arguments))
         case _:
             _refuse(_USAGE)
 

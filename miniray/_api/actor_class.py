@@ -174,7 +174,7 @@ class ActorClass(Generic[T]):
         _options.check_names(options)
         scope = _session.scope()
         client = scope.client
-        namespace = namespace or client.settings.namespace
+        namespace = namespace or client.job.namespace
         reuses = options.get("get_if_exists")
         if name and reuses and (found := client.find_actor(name, namespace)):
             return ActorHandle(*found)
@@ -183,7 +183,7 @@ class ActorClass(Generic[T]):
         shape = placing.shape_of_actor(scope, options, definition.cls.__name__)
         exported = definition.code_for(client)
         arguments, keeps, dependencies = capture(client, args, kwargs)
-        default_lifetime = "detached" if client.settings.detached_by_default else None
+        default_lifetime = "detached" if client.job.detached_by_default else None
         creation = messages.CreateActor(
             actor=client.next_id(),
             creator=scope.worker,

@@ -1,7 +1,8 @@
-"""The machine, described as a cluster of one node."""
+"""The nodes and their resources."""
 
 from __future__ import annotations
 
+import collections
 import socket
 from typing import Any
 
@@ -10,6 +11,7 @@ from miniray._api.runtime_context import RuntimeContext
 from miniray._client.client import Client
 from miniray._launch import settings as _settings
 from miniray._wire import messages
+from miniray._wire.deaths import Death
 from miniray.exceptions import RaySystemError
 from miniray.exceptions._warnings import refuse_as_ray
 
@@ -23,7 +25,10 @@ def _started_client() -> Client:
 
 def cluster_resources() -> dict[str, float]:
     """All that the runtime has."""
-    return dict(_started_client().settings.resources)
+    total = collections.Counter[str]()
+    for node in nodes():
+        total.update(node["Resources"])
+    return dict(total)
 
 
 def available_resources() -> dict[str, float]:
@@ -33,23 +38,34 @@ def available_resources() -> dict[str, float]:
     return free
 
 
+def available_resources_per_node() -> dict[str, dict[str, float]]:
+    listed = _started_client().ask_when_settled(messages.ListNodes())
+    return {messages.NodeSpec(*node).id: free for node, free, death in listed if death is None}
+
+
 def nodes() -> list[dict[str, Any]]:
-    """A description of the one node."""
-    settings = _started_client().settings
-    node = {
-        "NodeID": RuntimeContext().get_node_id(),
-        "Alive": True,
-        "alive": True,
+    """A description of each node, with those that have been removed."""
+    listed = _started_client().ask(messages.ListNodes())
+    return [
+        _describe(messages.NodeSpec(*node), death and Death(*death)) for node, _, death in listed
+    ]
+
+
+def _describe(node: messages.NodeSpec, death: Death | None) -> dict[str, Any]:
+    return {
+        "NodeID": node.id,
+        "Alive": death is None,
+        "alive": death is None,
         "NodeManagerAddress": _settings.NODE_ADDRESS,
         "NodeManagerHostname": socket.gethostname(),
-        "NodeName": _settings.NODE_ADDRESS,
-        "Resources": cluster_resources(),
-        "Labels": dict(settings.labels),
+        "NodeName": node.name,
+        "Resources": {} if death else node.resources,
+        "Labels": node.labels,
+        "DeathReasonMessage": death.reason if death else "",
     }
-    return [node]
 
 
 def get_gpu_ids() -> list[int] | list[str]:
     """The GPUs of this task or actor. As on Ray, they are strings if the driver's were named."""
     names = RuntimeContext().get_accelerator_ids()["GPU"]
-    return names if _session.scope().client.settings.gpus_named else [int(name) for name in names]
+    return names if _session.scope().client.node.gpus_named else [int(name) for name in names]

@@ -11,7 +11,6 @@ from miniray._client.client import Client
 from miniray._client.scope import current_scope
 from miniray._dropin.alias import RAY_VERSION
 from miniray._launch.settings import NODE_ADDRESS
-from miniray._wire import ids
 from miniray.exceptions._warnings import refuse_as_ray
 
 _session_dirs: dict[bytes, str] = {}
@@ -77,9 +76,10 @@ class BaseContext(Mapping[str, Any]):
         self._shutdown = shutdown
         self.python_version = platform.python_version()
         self.address_info: dict[str, Any] = _AddressInfo(
-            address="local",
+            address=client.settings.address,
+            gcs_address=client.settings.address,
             node_ip_address=NODE_ADDRESS,
-            node_id=ids.node_binary(session).hex(),
+            node_id=client.node.id,
             webui_url=None,
             session_dir=folder,
         )

@@ -65,7 +65,7 @@ def get_actor(name: str, namespace: str | None = None) -> ActorHandle:
         raise TypeError(f"An actor's name must be a string, not {type(name)}.")
     check_namespace(namespace)
     client = _session.scope().client
-    if found := client.find_actor(name, namespace or client.settings.namespace):
+    if found := client.find_actor(name, namespace or client.job.namespace):
         return ActorHandle(*found)
     raise ValueError(
         f"Failed to look up actor with name '{name}'. It was never made, it has died, or it is in"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, NoReturn
 
-from miniray._api import ray_rules
+from miniray._api import ray_rules, selectors
 from miniray._launch.settings import checked_runtime_env
 from miniray._wire import calls, pickling
 from miniray._wire.quantities import check_quantity
@@ -78,7 +78,7 @@ def _one_of(*allowed: str) -> Callable[[str, Any], str | None]:
 
 
 def _unsupported(*harmless: object) -> _Rule:
-    """An option that needs a cluster or an accelerator's transport, unless it asks for nothing."""
+    """An option that needs a part of Ray that is not here, unless it asks for nothing."""
     return _Rule(
         (object,),
         lambda name, value: (
@@ -87,6 +87,13 @@ def _unsupported(*harmless: object) -> _Rule:
             else None
         ),
     )
+
+
+def _parsed_by(kind: type, parse: Callable[[Any], object]) -> _Rule:
+    def problem(_: str, value: Any) -> None:
+        parse(value)
+
+    return _Rule((kind, _NONE), problem)
 
 
 _QUANTITY = _Rule((float, int, _NONE), check_quantity)
@@ -112,8 +119,8 @@ _PLACING_RULES = {
     "placement_group": _Rule((object,), _one_of("default")),
     "placement_group_bundle_index": _Rule((int,)),
     "placement_group_capture_child_tasks": _Rule((bool, _NONE)),
-    "label_selector": _unsupported(),
-    "fallback_strategy": _unsupported(),
+    "label_selector": _parsed_by(dict, selectors.parse),
+    "fallback_strategy": _parsed_by(list, selectors.parse_fallbacks),
     **{name: _CALL_RULES[name] for name in ("name", "_labels")},
     "enable_task_events": _Rule((bool,)),
 }

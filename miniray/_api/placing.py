@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from miniray._api import ray_rules
+from miniray._api import ray_rules, selectors
 from miniray._api.options import Options, value_or
 from miniray._client.scope import Scope
 from miniray._hooks import runtime_env as _runtime_env
+from miniray._wire.labels import ANY_NODE, NODE_ID
 from miniray._wire.messages import CreateGroup, ListGroups, Shape
 from miniray._wire.quantities import RESOURCE_UNIT, Demand, amounts_of, check_request, demand_of
 from miniray.exceptions._warnings import follows_ray, refuse_as_ray, warn
@@ -46,7 +47,12 @@ def shape_of_actor(scope: Scope, options: Options, label: str) -> Shape:
         options.get(name) is not None for name in ("num_cpus", "num_gpus", "accelerator_type")
     )
     shape = _shape_of(scope, options, Work(label, starts_on_a_cpu=not asks))
-    if asks or shape.group or "CPU" in scope.client.settings.resources:
+    if scope.client.settings.is_cluster and not shape.group:
+        scattered = asks and not shape.demand and shape.nodes == ANY_NODE  # Ray picks at random
+        return choose_nodes(
+            shape, needs_a_cpu=not asks, spread=shape.nodes.spread or bool(scattered)
+        )
+    if asks or shape.group or "CPU" in scope.client.node.resources:
         return shape
     return _wait_for_a_cpu(shape, label, "node")
 
@@ -56,6 +62,10 @@ def _shape_of(scope: Scope, options: Options, work: Work) -> Shape:
     runtime_env = _runtime_env.merge(inherited.runtime_env, options.get("runtime_env", {}))
     shape = Shape(_demand(options, 0 if work.starts_on_a_cpu else 1), runtime_env, 0, -1, False)
     strategy = options.get("scheduling_strategy")
+    if options.get("label_selector") or options.get("fallback_strategy"):
+        shape = _select_nodes(shape, options)
+    if strategy == "SPREAD" and scope.client.settings.is_cluster:
+        shape = choose_nodes(shape, spread=True)
     group = options.get("placement_group", "default")
     index = options.get("placement_group_bundle_index", -1)
     if not hasattr(strategy, "placement_group"):
@@ -73,6 +83,18 @@ def _shape_of(scope: Scope, options: Options, work: Work) -> Shape:
     if strategy is None and index != -1:
         refuse_as_ray(ValueError(INDEX_WITHOUT_GROUP))
     return shape
+
+
+def choose_nodes(shape: Shape, **choice: Any) -> Shape:
+    return shape._replace(nodes=shape.nodes._replace(**choice))
+
+
+def _select_nodes(shape: Shape, options: Options) -> Shape:
+    """A node that is named by its id will never be added, so nothing waits for it."""
+    first = selectors.parse(options.get("label_selector"))
+    every = first, *selectors.parse_fallbacks(options.get("fallback_strategy"))
+    named = all(any(key == NODE_ID and wanted for key, wanted, _ in each) for each in every)
+    return choose_nodes(shape, selectors=every, fails_without_a_node=named)
 
 
 def _demand(options: Options, default_cpus: int) -> Demand:
@@ -98,7 +120,7 @@ def _inherited_bundles(scope: Scope) -> Sequence[Demand]:
     key, bundles = _last_inherited
     wanted = scope.client.settings.session, scope.inherited.group
     if key != wanted:
-        [(fields, _)] = scope.client.ask(ListGroups(scope.inherited.group))
+        [(fields, *_)] = scope.client.ask(ListGroups(scope.inherited.group))
         bundles = CreateGroup(*fields).bundles
         _last_inherited = wanted, bundles
     return bundles

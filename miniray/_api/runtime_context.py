@@ -12,7 +12,6 @@ from miniray._api.ray_rules import ACCELERATORS_BESIDE_GPUS
 from miniray._client.scope import Scope
 from miniray._wire import ids
 from miniray._wire.id_types import (
-    JOB,
     ActorID,
     BaseID,
     JobID,
@@ -55,7 +54,7 @@ class RuntimeContext:
     @property
     def job_id(self) -> JobID:
         _warn_to_use("get_job_id()")
-        return JOB
+        return JobID.from_hex(self.get_job_id())
 
     @property
     def node_id(self) -> NodeID:
@@ -70,7 +69,7 @@ class RuntimeContext:
     @property
     def actor_id(self) -> ActorID | None:
         _warn_to_use("get_actor_id()")
-        if self._scope.worker == ids.DRIVER:
+        if self._scope.is_driver:
             refuse_as_ray(AssertionError(f"actor_id: {_ONLY_IN_A_WORKER}"))
         return ActorID.from_hex(actor) if (actor := self.get_actor_id()) else None
 
@@ -82,7 +81,11 @@ class RuntimeContext:
 
     @property
     def namespace(self) -> str:
-        return self._scope.client.settings.namespace
+        return self._scope.client.job.namespace
+
+    @property
+    def gcs_address(self) -> str:
+        return self._scope.client.settings.address
 
     @property
     def runtime_env(self) -> dict[str, Any]:
@@ -111,7 +114,7 @@ class RuntimeContext:
         """The ids that apply here, and the namespace."""
         _warn_to_use("get_xxx_id() methods")
         found = {
-            "job_id": JOB,
+            "job_id": JobID.from_hex(self.get_job_id()),
             "node_id": NodeID.from_hex(self.get_node_id()),
             "namespace": self.namespace,
         }
@@ -122,13 +125,13 @@ class RuntimeContext:
         return found
 
     def get_job_id(self) -> str:
-        return JOB.hex()
+        return JobID.from_int(self._scope.client.job.number).hex()
 
     def get_node_id(self) -> str:
-        return ids.node_binary(self._scope.client.settings.session).hex()
+        return self._scope.client.node.id
 
     def get_node_labels(self) -> dict[str, str]:
-        return {"ray.io/node-id": self.get_node_id(), **self._scope.client.settings.labels}
+        return dict(self._scope.client.node.labels)
 
     def get_worker_id(self) -> str:
         return self._hex(self._scope.worker, WorkerID)
@@ -172,7 +175,7 @@ class RuntimeContext:
 
     def get_accelerator_ids(self) -> dict[str, list[str]]:
         scope = self._scope
-        names = scope.client.settings.gpu_names
+        names = scope.client.node.gpu_names
         gpus = [names[index] for index in scope.grant.gpus] if scope.grant else []
         return {"GPU": gpus} | {kind: [] for kind in sorted(ACCELERATORS_BESIDE_GPUS)}
 

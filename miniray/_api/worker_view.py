@@ -32,7 +32,7 @@ class Worker:
         scope = current_scope()
         if scope is None:
             return None
-        return WORKER_MODE if scope.grant else SCRIPT_MODE
+        return SCRIPT_MODE if scope.is_driver else WORKER_MODE
 
     @property
     def node(self) -> SimpleNamespace | None:

@@ -29,7 +29,7 @@ from miniray._client.unseen_errors import UnseenErrors, print_unseen
 from miniray._client.values import Failure, Value
 from miniray._client.wait_cache import WaitCache
 from miniray._store.arena import Arena
-from miniray._wire import ids, messages
+from miniray._wire import id_types, ids, messages
 from miniray._wire.calls import Routine
 from miniray._wire.framing import Frame
 from miniray.exceptions import RaySystemError, TaskCancelledError
@@ -48,14 +48,15 @@ class Client:
     """Its parts reach each other through it. Code outside this folder uses its methods, and the
     steward and the arena."""
 
-    def __init__(self, id_: int, settings: messages.Settings, head: HeadLink, arena: Arena) -> None:
-        self.settings = settings
+    def __init__(self, welcome: messages.Welcome, head: HeadLink, arena: Arena) -> None:
+        self.settings, self.job, self.node = welcome.settings, welcome.job, welcome.node
+        id_types.process.job = self.job.number or id_types.process.job
         self.head = head
         self.ask, self.tell, self.lock = head.ask, head.tell, head.lock
         self.arena = arena
-        self.next_id = ids.id_source(id_)
+        self.next_id = ids.id_source(welcome.client)
         self.closed = False
-        self.observer = observer.make(settings.tuning)
+        self.observer = observer.make(self.settings.tuning)
         self.board = Switchboard(head.lock, lambda: self.steward.post(self._recover))
         self.steward = Steward(self.board, self._steward_crashed)
         self.objects = Objects(self)
@@ -82,6 +83,7 @@ class Client:
             messages.LeaseRecalled: self.tasks.on_recalled,
             messages.WorkerGone: self.tasks.on_gone,
             messages.CollectGarbage: lambda _: self.callbacks.run(self.collect_garbage),
+            messages.Warn: lambda message: output.report(message.text),
             messages.ActorDown: self.actors.on_down,
             messages.CancelObject: self.cancels.on_request_of_borrower,
         }

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar
 
 from miniray._client.scope import current_scope
 from miniray._wire import ids
-from miniray._wire.id_types import JOB, JobID, TaskID
+from miniray._wire.id_types import JobID, TaskID
 from miniray._wire.serialization import Tracked
 from miniray.exceptions import RaySystemError
 
@@ -91,7 +91,7 @@ class ObjectRef(Tracked, Generic[R]):
         return TaskID(self.binary()[: TaskID.size()])
 
     def job_id(self) -> JobID:
-        return JOB
+        return JobID.from_int(self._client.job.number)
 
     def future(self) -> concurrent.futures.Future[R]:
         """A standard future for the value."""
@@ -143,6 +143,9 @@ class UnownedRef(ObjectRef[Any]):
         raise ValueError(f"{self} does not belong to this run of miniray: its owner is unknown.")
 
     _client = _call = _value = property(refuse)
+
+    def job_id(self) -> JobID:
+        return self.task_id().job_id()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, UnownedRef) and other._binary == self._binary

@@ -46,6 +46,10 @@ class Scope:
         self._blocked_threads = 0
 
     @property
+    def is_driver(self) -> bool:
+        return self.worker == self.client.job.driver
+
+    @property
     def current_call(self) -> Running | None:
         return concurrent_call.get() or self.running
 

@@ -21,6 +21,7 @@ from miniray._wire import messages
 from miniray._wire.calls import TICKET_BYTES
 from miniray._wire.deaths import Cause, Death
 from miniray.exceptions import (
+    NodeDiedError,
     OutOfMemoryError,
     RayError,
     RaySystemError,
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 _TICK_SECONDS = 0.01
 _IDLE_TICKS = 5
 _SHORTEST_LEASE_SECONDS = 0.02
+_RETRIED = Cause.CRASHED, Cause.ENDED_ON_PURPOSE, Cause.NODE_REMOVED
 
 
 class TaskQueue:
@@ -230,6 +232,10 @@ class TaskQueue:
         self.requested = False
         lease.begin_lease(self.key, grant, functools.partial(self._on_replies, lease))
         self.leases.append(lease)
+        if self.shape.nodes.spread:  # the head is to choose a node for each task
+            lease.window = 1
+            self._deal()
+            lease.window, lease.recalled = 0, True
         self.balance()
 
     def refused(self, failure: Failure) -> None:
@@ -274,7 +280,7 @@ class TaskQueue:
                 return False
             call.note_failure(None)
             return True
-        return death.cause in (Cause.CRASHED, Cause.ENDED_ON_PURPOSE) and call.take_retry()
+        return death.cause in _RETRIED and call.take_retry()
 
 
 def _error_for(call: Call, death: Death) -> RayError:
@@ -283,6 +289,8 @@ def _error_for(call: Call, death: Death) -> RayError:
         return TaskCancelledError(name)
     if death.cause == Cause.GROUP_REMOVED:
         return TaskPlacementGroupRemoved()
+    if death.cause == Cause.NODE_REMOVED:
+        return NodeDiedError(f"Task {name} failed, because {death.reason}.")
     if death.is_for_lack_of_memory:
         return OutOfMemoryError(f"Task {name} was killed, because {death.reason}.")
     return WorkerCrashedError(

@@ -10,13 +10,13 @@ from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+from miniray._client.client import Client
 from miniray._client.scope import process
 from miniray._dropin import absent
-from miniray._store.arena import Arena
+from miniray._store.arena import alias_flag
 
 RAY_VERSION = "2.61.0"
 
-_ALIAS_FLAG = 63  # the byte of the arena's header by which running workers learn of `install`
 _SHIM_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "shim")
 
 
@@ -39,18 +39,19 @@ def install() -> None:
         sys.meta_path.insert(0, _ALWAYS)
     _pass_on_to_children()
     if process.scope is not None:
-        announce(process.scope.client.arena)
+        announce(process.scope.client)
 
 
-def announce(arena: Arena) -> None:
-    """Tell a runtime's workers, if this process has the alias."""
+def announce(client: Client) -> None:
+    """Tell a job's workers, if this process has the alias."""
     if _ALWAYS in sys.meta_path:
-        arena.header[_ALIAS_FLAG] = 1
+        client.arena.header[alias_flag(client.job.number)] = 1
 
 
-def follow(arena: Arena) -> None:
+def follow(client: Client) -> None:
     """In a worker: have the alias from the moment that it is announced."""
-    sys.meta_path.insert(0, _Importer(lambda: bool(arena.header[_ALIAS_FLAG])))
+    flag = alias_flag(client.job.number)
+    sys.meta_path.insert(0, _Importer(lambda: bool(client.arena.header[flag])))
 
 
 def _pass_on_to_children() -> None:

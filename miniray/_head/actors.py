@@ -8,16 +8,16 @@ from collections.abc import Callable, Sequence
 
 from miniray._head.directory import Directory
 from miniray._head.effects import Effects
-from miniray._head.scheduler import Request, Scheduler, Worker
+from miniray._head.requests import Origin, Request, Worker
+from miniray._head.scheduler import Scheduler
 from miniray._wire import messages
 from miniray._wire.deaths import GROUP_REMOVED, Death, on_purpose
 from miniray._wire.ids import actor_binary
-from miniray._wire.messages import CreateActor, Shape
+from miniray._wire.messages import CreateActor, as_shape
 from miniray._wire.payloads import Payload, failure_payload, ids_in
 from miniray.exceptions import (
     ActorDiedError,
     ActorUnavailableError,
-    ActorUnschedulableError,
     OutOfMemoryError,
 )
 
@@ -25,8 +25,9 @@ from miniray.exceptions import (
 class Actor(Request):
     is_for_actor = True
 
-    def __init__(self, table: Actors, creation: CreateActor, depth: int) -> None:
-        super().__init__(table.scheduler, Shape(*creation.shape), creation.label, depth)
+    def __init__(self, table: Actors, creation: CreateActor, origin: Origin) -> None:
+        origin = origin._replace(detached=origin.detached or creation.detached)
+        super().__init__(table.scheduler, as_shape(creation.shape), creation.label, origin)
         self._table = table
         self.id = creation.actor
         self.creation = creation
@@ -75,7 +76,7 @@ class Actors:
     def create(self, client: int, creation: CreateActor) -> tuple[int, bytes] | None:
         if creation.name and (creation.namespace, creation.name) in self.named:
             return self.find(client, messages.FindActor(creation.name, creation.namespace))
-        actor = Actor(self, creation, self.scheduler.depth_under(creation.creator))
+        actor = Actor(self, creation, self.scheduler.origin_under(creation.creator))
         self.by_id[actor.id] = actor
         self._directory.create(actor.id, client, lambda: self._out_of_scope(actor))
         inputs = [id_ for _, id_ in creation.dependencies]
@@ -101,9 +102,7 @@ class Actors:
                 self._directory.watch(id_, lambda _: self._gather_dependencies(actor))
                 return
             actor.dependencies.append((slot, payload))
-        if actor.shape.impossible:
-            self.end(actor, failure_payload(ActorUnschedulableError(actor.shape.impossible)))
-        elif self.scheduler.groups.is_removed(actor.shape.group):
+        if self.scheduler.groups.is_removed(actor.shape.group):
             self.end(actor, self._died(actor, GROUP_REMOVED.reason))
         else:
             self.scheduler.submit(actor)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import socket
 import weakref
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from typing import Any
 from miniray._io.reader import Reader
 from miniray._io.writer import Writer
 from miniray._wire import messages
+from miniray._wire.framing import ProtocolError
 
 
 class Connection:
@@ -18,6 +20,7 @@ class Connection:
 
     def __init__(self, sock: socket.socket, awaits_receipts: bool = False) -> None:
         sock.setblocking(False)
+        self.fault: ProtocolError | None = None
         self._sock = sock
         self._fd = sock.fileno()
         self._loop = asyncio.get_running_loop()
@@ -32,8 +35,10 @@ class Connection:
         self._loop.add_reader(self._fd, self._read)
 
     def read_to_end(self) -> None:
-        self._reader.read_all()
-        self._deliver()
+        if not self.fault:
+            with contextlib.suppress(ProtocolError):
+                self._reader.read_all()
+                self._deliver()
 
     def close(self) -> None:
         self._loop.remove_reader(self._fd)
@@ -42,9 +47,13 @@ class Connection:
         self._sock.close()
 
     def _read(self) -> None:
-        self._reader.read()
-        self._deliver()
-        if self._reader.ended:
+        """One that sends what is not a message has ended."""
+        try:
+            self._reader.read()
+            self._deliver()
+        except ProtocolError as error:
+            self.fault = error
+        if self.fault or self._reader.ended:
             self._loop.remove_reader(self._fd)
             self._on_end()
 

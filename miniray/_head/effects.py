@@ -14,6 +14,9 @@ class Environment(NamedTuple):
     runtime_env: str
     threads: int
     gpus: tuple[int, ...]
+    node: str
+    job: int
+    detached: bool  # it works for a detached actor, and so outlives its job
 
 
 class Effects(Protocol):
@@ -29,7 +32,7 @@ class Effects(Protocol):
 
     def call_later(self, seconds: float, action: Callable[[], None]) -> None: ...
 
-    def warn(self, text: str) -> None: ...
+    def warn(self, text: str, job: int) -> None: ...
 
     def reserve_disk(self, offset: int, size: int) -> None:
         """Raises OSError if the disk has no room."""

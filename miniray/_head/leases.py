@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from miniray._head.effects import Effects
-from miniray._head.scheduler import Request, Scheduler, Worker
+from miniray._head.requests import Origin, Request, Worker
+from miniray._head.scheduler import Scheduler
 from miniray._wire import messages
 from miniray._wire.deaths import GROUP_REMOVED, Cause, Death, on_purpose
-from miniray._wire.messages import Shape
+from miniray._wire.messages import as_shape
 from miniray._wire.payloads import Payload, failure_payload
 from miniray.exceptions import (
     RayError,
     TaskPlacementGroupRemoved,
-    TaskUnschedulableError,
     WorkerCrashedError,
 )
 
@@ -20,9 +20,9 @@ _ANSWER_SECONDS = 1.0
 
 class Lease(Request):
     def __init__(
-        self, table: Leases, client: int, message: messages.RequestLease, depth: int
+        self, table: Leases, client: int, message: messages.RequestLease, origin: Origin
     ) -> None:
-        super().__init__(table.scheduler, Shape(*message.shape), message.label, depth)
+        super().__init__(table.scheduler, as_shape(message.shape), message.label, origin)
         self._table = table
         self._effects = table.effects
         self._retriable = message.retriable
@@ -61,10 +61,8 @@ class Leases:
     def request(self, client: int, message: messages.RequestLease) -> None:
         if message.queue in self.unanswered.get(client, ()):
             return
-        lease = Lease(self, client, message, self.scheduler.depth_under(message.requester))
-        if lease.shape.impossible:
-            lease.on_refused(failure_payload(TaskUnschedulableError(lease.shape.impossible)))
-        elif self.scheduler.groups.is_removed(lease.shape.group):
+        lease = Lease(self, client, message, self.scheduler.origin_under(message.requester))
+        if self.scheduler.groups.is_removed(lease.shape.group):
             lease.on_refused(failure_payload(TaskPlacementGroupRemoved()))
         else:
             self.unanswered.setdefault(client, {})[lease.queue] = lease
@@ -122,10 +120,14 @@ class Leases:
 
     def recall_contested(self) -> None:
         """Ask for the leases that hold what somebody else is waiting for."""
-        for worker, lease in self._held() if self.scheduler.backlog.wishes else ():
+        if not self.scheduler.backlog.wishes:
+            return
+        groups = [group for group in self.scheduler.groups.unplaced if group.awaits_tasks]
+        for_groups = {name for group in groups for name, _ in group.demand}
+        for worker, lease in self._held():
             if lease.granted and not lease.recalled and worker.claim:
                 pool, held = worker.claim.pool, dict(worker.claim.demand).keys()
-                if any(
+                if (held & for_groups and not lease.shape.group) or any(
                     not held.isdisjoint(pool.lacking(wish.demand, wish))
                     for wish in self.scheduler.backlog.first_in_line(pool, worker.claim.demand)
                     if wish is not self.unanswered.get(lease.client, {}).get(lease.queue)

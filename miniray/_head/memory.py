@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from miniray._head.leases import Lease
-from miniray._head.scheduler import Scheduler, Worker
+from miniray._head.requests import Worker
+from miniray._head.scheduler import Scheduler
 from miniray._wire.deaths import Cause, Death
 
 _USERS_NAMED = 10

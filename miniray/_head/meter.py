@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import os
 
 from miniray._head.state import Head
 from miniray._io import machine
@@ -16,7 +15,6 @@ class Meter:
     def __init__(self, head: Head, refresh_seconds: float) -> None:
         self._head = head
         self._refresh_seconds = refresh_seconds
-        self._driver = os.getppid()
         self._running = False
 
     def start(self) -> None:
@@ -33,10 +31,9 @@ class Meter:
         used, total = reading
         room = self._head.memory.limit(total) - used
         if room < 0:
-            others = {
-                f"the driver (pid {self._driver})": machine.private_memory(self._driver),
-                "the object store": self._head.blocks.memory.used,
-            }
+            pids = [job.pid for job in self._head.running_jobs()]
+            others = {f"the driver (pid {pid})": machine.private_memory(pid) for pid in pids}
+            others["the object store"] = self._head.blocks.memory.used
             self._head.memory.observe(used, total, machine.private_memory, others)
         pause = max(self._refresh_seconds, room / _MOST_BYTES_PER_SECOND)
         asyncio.get_running_loop().call_later(pause, self._read)

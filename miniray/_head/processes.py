@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
+import os
 import socket
 import sys
 
@@ -14,6 +15,7 @@ from miniray._head.meter import Meter
 from miniray._head.server import Server
 from miniray._hooks.runtime_env import expand
 from miniray._wire import messages
+from miniray._wire.ids import FOUNDER
 
 THREAD_VARIABLE = "OMP_NUM_THREADS"
 _READ_AT_INTERPRETER_START = ("PYTHON", "LD_", "DYLD_", "MALLOC_", "LC_", "LANG")
@@ -30,25 +32,35 @@ class Processes:
         self._imports: dict[str, tuple[str, ...]] = {}
 
     def start(self, worker: int, environment: Environment, label: str) -> int:
-        settings = self._server.settings
-        variables = self._variables(environment)
-        fresh = settings.portable or any(
-            name.startswith(_READ_AT_INTERPRETER_START) for name in variables
-        )
-        plain = not variables and not fresh and environment.runtime_env == "{}"
+        server = self._server
+        node = server.head.scheduler.nodes.by_id[environment.node].node
+        job, output = server.head.jobs[environment.job], server.outputs.get(environment.job, [])
+        if job.driver != FOUNDER and not output:
+            job = job._replace(log_to_driver=False)
         try:
+            variables = self._variables(environment, node)
+            fresh = server.settings.portable or any(
+                name.startswith(_READ_AT_INTERPRETER_START) for name in variables
+            )
+            plain = not variables and not fresh and environment.runtime_env == "{}"
             with contextlib.ExitStack() as undo:
                 template = self._template(self._imports.get(label, ()) if plain else ())
                 link, far_link = map(undo.enter_context, socket.socketpair())
                 answers, far_answers = map(undo.enter_context, socket.socketpair())
+                pipes = []
+                for fd in output:
+                    pipes.append(os.dup(fd))
+                    undo.callback(os.close, pipes[-1])
                 undo.pop_all()
-        except OSError as error:
-            asyncio.get_running_loop().call_soon(self._server.worker_exited, worker, str(error))
+        except Exception as error:  # no descriptors, or a runtime_env that no client would send
+            asyncio.get_running_loop().call_soon(server.worker_exited, worker, str(error))
             return worker
-        self._server.attach(worker, link, answers)
-        self._server.send(worker, messages.Welcome(worker, settings, environment.runtime_env))
-        order = messages.encode(messages.StartWorker(worker, variables, fresh))
-        template.writer.send_with_descriptors(order, [far_link.detach(), far_answers.detach()])
+        server.attach(worker, link, answers, lambda: self.kill(worker))
+        welcome = messages.Welcome(worker, server.settings, job, node, environment.runtime_env)
+        server.send(worker, welcome)
+        order = messages.encode(messages.StartWorker(worker, variables, fresh, bool(pipes)))
+        fds = [far_link.detach(), far_answers.detach(), *pipes]
+        template.writer.send_with_descriptors(order, fds)
         self._parents[worker] = template
         self._meter.start()
         return worker
@@ -66,14 +78,18 @@ class Processes:
         for template in self._templates.values():
             template.close()
 
-    def _variables(self, environment: Environment) -> dict[str, str]:
+    def _variables(self, environment: Environment, node: messages.NodeSpec) -> dict[str, str]:
         variables = {}
         if environment.threads != 1 and not self._threads_fixed:
             variables[THREAD_VARIABLE] = str(environment.threads)
         if environment.gpus:
-            names = self._server.settings.gpu_names
+            names = node.gpu_names
             variables["CUDA_VISIBLE_DEVICES"] = ",".join(names[i] for i in environment.gpus)
-        return variables | expand(json.loads(environment.runtime_env).get("env_vars", {}))
+        return (
+            variables
+            | node.variables
+            | expand(json.loads(environment.runtime_env).get("env_vars", {}))
+        )
 
     def _template(self, modules: tuple[str, ...]) -> Connection:
         """A warm template is made for the second worker that would import these modules."""

@@ -1,11 +1,12 @@
-"""Counting resources: of the machine, or of one bundle of a placement group."""
+"""Counting resources: of a node, or of one bundle of a placement group."""
 
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
+from miniray._wire.messages import NodeSpec
 from miniray._wire.quantities import RESOURCE_UNIT, Demand
 
 
@@ -14,20 +15,23 @@ class Claimant(Protocol):
 
 
 class Pool:
-    def __init__(self, total: Demand, devices: dict[int, int]) -> None:
+    def __init__(self, total: Demand, devices: dict[int, int], node: NodeSpec) -> None:
         """`devices` gives the share of each GPU that the pool owns."""
+        self.node = node
         self.total = dict(total)
         self.free = dict(total)
         self.devices = dict(devices)
         self.claims: set[Claim] = set()
         self.held_for_long = collections.Counter[str]()  # by actors and groups
         self.grown: set[str] = set()  # what has come free since those who wait last looked
+        self.refills = 0  # how often something has
         self._reserved: dict[str, int] = {}
         self.reserved_for: object = None
 
     def reserve(self, claimant: object, demand: Demand) -> None:
         """Until the next reservation, others get only what is free beyond `demand`."""
         self.grown.update(self._reserved)
+        self.refills += 1
         self.reserved_for, self._reserved = claimant, dict(demand)
 
     def spare(self, name: str, claimant: object = None) -> int:
@@ -43,26 +47,20 @@ class Pool:
             short.append("GPU")
         return short
 
-    def claim(self, demands: Iterable[Demand], claimant: Claimant, lasting: bool) -> list[Claim]:
-        """All of them or none. A claim is `lasting` unless it ends with a task."""
-        claims: list[Claim] = []
-        grown = set(self.grown)
-        for demand in demands:
-            if self.lacking(demand, claimant):
-                for claim in claims:
-                    claim.release()
-                self.grown = grown
-                return []
-            devices = self._pick_devices(dict(demand).get("GPU", 0)) or {}
-            self.adjust(demand, devices, -1)
-            claims.append(Claim(self, claimant, demand, devices, lasting))
-        return claims
+    def claim(self, demand: Demand, claimant: Claimant, lasting: bool) -> Claim | None:
+        """A claim is `lasting` unless it ends with a task."""
+        if self.lacking(demand, claimant):
+            return None
+        devices = self._pick_devices(dict(demand).get("GPU", 0)) or {}
+        self.adjust(demand, devices, -1)
+        return Claim(self, claimant, demand, devices, lasting)
 
     def adjust(self, demand: Iterable[tuple[str, int]], devices: dict[int, int], sign: int) -> None:
         for name, amount in demand:
             self.free[name] += sign * amount
             if sign > 0:
                 self.grown.add(name)
+                self.refills += 1
         for device, share in devices.items():
             self.devices[device] += sign * share
 
@@ -103,3 +101,19 @@ class Claim:
         self.pool.claims.remove(self)
         self.pool.held_for_long.subtract(dict(self.demand) if self.lasting else {})
         self.pool.adjust(self.demand, self.devices, 1)
+
+
+def claim_together(wanted: Sequence[tuple[Pool, Demand]], claimant: Claimant) -> list[Claim]:
+    """Lasting claims: all of them or none."""
+    claims: list[Claim] = []
+    grown = {pool: set(pool.grown) for pool in {pool for pool, _ in wanted}}
+    for pool, demand in wanted:
+        if claim := pool.claim(demand, claimant, lasting=True):
+            claims.append(claim)
+            continue
+        for claim in claims:
+            claim.release()
+        for each, names in grown.items():
+            each.grown = names
+        return []
+    return claims

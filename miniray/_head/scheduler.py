@@ -2,82 +2,25 @@
 
 from __future__ import annotations
 
-import collections
 import itertools
 from collections.abc import Callable
 
-from miniray._head.backlog import Backlog, Later, Wish
+from miniray._head.backlog import Backlog, Later
 from miniray._head.effects import Effects, Environment
 from miniray._head.groups import Groups
+from miniray._head.nodes import Nodes
+from miniray._head.requests import Origin, Request, Worker
 from miniray._head.resources import Claim, Pool
 from miniray._wire.deaths import Death, on_purpose
-from miniray._wire.messages import Grant, Retire, Shape
-from miniray._wire.payloads import Payload
+from miniray._wire.labels import describe
+from miniray._wire.messages import NodeSpec, Retire, Welcome
+from miniray._wire.payloads import failure_payload
 from miniray._wire.quantities import RESOURCE_UNIT
+from miniray.exceptions import ActorUnschedulableError, TaskUnschedulableError
 
 _SURPLUS_IDLE_SECONDS = 1.0
 _EXIT_GRACE_SECONDS = 30.0
 _MOST_FAILED_STARTS = 5
-
-
-class Request(Wish):
-    """A wish for a worker of some shape: a lease, or one life of an actor."""
-
-    is_for_actor = False
-
-    def __init__(self, scheduler: Scheduler, shape: Shape, label: str, depth: int) -> None:
-        super().__init__(shape.demand, depth)
-        self._scheduler = scheduler
-        self.shape = shape
-        self.label = label
-        self.failed_starts = 0
-        self.worker: Worker | None = None  # from the moment that one is assigned
-
-    @property
-    def retriable(self) -> bool:
-        """Whether its work would be done again if its worker died."""
-        raise NotImplementedError
-
-    def pools(self) -> list[Pool]:
-        pools = self._scheduler.groups.pools_for(self.shape)
-        return [pool for pool in pools if pool.could_ever_fit(self.demand)]
-
-    def take_from(self, pool: Pool) -> bool:
-        claims = pool.claim([self.demand], self, lasting=self.is_for_actor)
-        if claims:
-            self._scheduler.assign(self, claims[0])
-        return bool(claims)
-
-    def describe(self) -> str:
-        return f"task {self.label}"
-
-    def on_ready(self, worker: Worker) -> None:
-        raise NotImplementedError
-
-    def on_refused(self, error: Payload) -> None:
-        raise NotImplementedError
-
-
-class Worker:
-    def __init__(self, id_: int, client: int, environment: Environment) -> None:
-        self.id = id_
-        self.client = client
-        self.environment = environment
-        self.pid = 0
-        self.ready = False
-        self.assigned_at = 0  # counts the scheduler's assignments
-        self.death: Death | None = None  # why the runtime is ending it, if it is
-        self.dismissed = False
-        self.leaving = False
-        self.request: Request | None = None
-        self.claim: Claim | None = None
-        self.callers: set[int] = set()
-        self.after_exit: list[Callable[[], None]] = []
-
-    @property
-    def grant(self) -> Grant:
-        assert self.request is not None
-        return Grant(self.request.shape, self.environment.gpus)
 
 
 class Scheduler:
@@ -85,15 +28,17 @@ class Scheduler:
         self,
         effects: Effects,
         later: Later,
-        resources: dict[str, float],
+        founder: Welcome,
         has_dependants: Callable[[int], bool],
     ) -> None:
         """`has_dependants(worker)` says whether ending it would end something that it made."""
-        total = tuple((name, round(amount * RESOURCE_UNIT)) for name, amount in resources.items())
-        devices = dict.fromkeys(range(int(resources.get("GPU", 0))), RESOURCE_UNIT)
-        self.machine = Pool(total, devices)
+        self.is_cluster = founder.settings.is_cluster
+        self.nodes = Nodes(founder.node)
         self.backlog = Backlog(later)
-        self.groups = Groups(self.machine, self.backlog)
+        self.groups = Groups(self.nodes, self.backlog, self.is_cluster)
+        self.drivers: dict[int, Origin] = {}  # of those that have joined
+        self._founder = Origin(founder.job.number, founder.node.id)
+        self.next_client = itertools.count(1).__next__
         self.workers: dict[int, Worker] = {}
         self._assignments = itertools.count(1)
         self._effects = effects
@@ -103,17 +48,59 @@ class Scheduler:
         self._spares: dict[tuple[Environment, str], Worker] = {}
         self._last_ended: tuple[Environment, str] | None = None
         self._unusable: list[Worker] = []
-        self._most_idle = max(1, int(resources.get("CPU", 0)))
-        self._ids = itertools.count(1)
         self._trimming = False
 
-    def depth_under(self, requester: int) -> int:
+    def origin_under(self, requester: int) -> Origin:
         worker = self.workers.get(requester)
-        return worker.request.depth + 1 if worker and worker.request else 0
+        if worker is None:
+            return self.drivers.get(requester, self._founder)
+        place, depth = worker.environment, worker.request.depth + 1 if worker.request else 0
+        return Origin(place.job, place.node, depth, place.detached)
+
+    def pools_for(self, request: Request) -> list[Pool]:
+        if request.shape.group:
+            return self.groups.pools_for(request.shape)
+        return self.nodes.pools_for(request.shape, request.origin.node)
 
     def submit(self, request: Request) -> None:
-        self.groups.join(request.shape.group, request)
-        self.backlog.add(request)
+        if not self._refuse_if_unschedulable(request):
+            self.groups.join(request.shape.group, request)
+            self.backlog.add(request)
+
+    def _refuse_if_unschedulable(self, request: Request) -> bool:
+        choice = request.shape.nodes
+        if not choice.fails_without_a_node or request.shape.group:
+            return False
+        if not (pools := request.pools()):
+            reason = f"the node with {describe(choice.selectors[0])} doesn't exist any more or is infeasible."
+        elif choice.fails_when_busy and all(pool.lacking(request.demand) for pool in pools):
+            reason = "the node that it must run on is busy, and _fail_on_unavailable is set."
+        else:
+            return False
+        kind = ActorUnschedulableError if request.is_for_actor else TaskUnschedulableError
+        self.backlog.remove(request)
+        request.on_refused(failure_payload(kind(reason)))
+        return True
+
+    def add_node(self, node: NodeSpec) -> None:
+        self.nodes.add(node)
+        self.backlog.reconsider(self.backlog.wishes)
+
+    def remove_node(self, node: str, death: Death) -> list[Worker]:
+        """Returns its workers, which are being killed. Work that had not begun goes elsewhere."""
+        self.nodes.remove(node, death)
+        self.groups.lose_node(node)
+        doomed = [each for each in self.workers.values() if each.environment.node == node]
+        for worker in doomed:
+            if (request := worker.request) and not worker.ready and not worker.leaving:
+                worker.request = request.worker = None
+                self.submit(request)
+            self.kill(worker, death)
+        for wish in list(self.backlog.wishes):
+            if isinstance(wish, Request) and wish in self.backlog.wishes:
+                self._refuse_if_unschedulable(wish)
+        self.backlog.reconsider(self.backlog.wishes)
+        return doomed
 
     def withdraw(self, request: Request) -> None:
         self.groups.leave(request.shape.group, request)
@@ -121,7 +108,11 @@ class Scheduler:
 
     def assign(self, request: Request, claim: Claim) -> None:
         threads = max(1, dict(claim.demand).get("CPU", 0) // RESOURCE_UNIT)
-        environment = Environment(request.shape.runtime_env, threads, tuple(sorted(claim.devices)))
+        shape, origin, gpus = request.shape, request.origin, tuple(sorted(claim.devices))
+        environment = Environment(
+            shape.runtime_env, threads, gpus, claim.pool.node.id, origin.job, origin.detached
+        )
+        self.nodes.note_choice(claim.pool, shape.nodes)
         if request.is_for_actor:
             worker = self._unused_worker(environment, request.label)
         else:
@@ -134,7 +125,7 @@ class Scheduler:
             request.on_ready(worker)
 
     def _start(self, environment: Environment, label: str) -> Worker:
-        id_ = next(self._ids)
+        id_ = self.next_client()
         client = self._effects.start_worker(id_, environment, label)
         worker = self.workers[id_] = Worker(id_, client, environment)
         return worker
@@ -222,10 +213,6 @@ class Scheduler:
             self._unusable.remove(worker)
         del self.workers[worker.id]
 
-    def available(self) -> dict[str, float]:
-        free = collections.Counter(self.machine.free)
-        return {name: amount / RESOURCE_UNIT for name, amount in (+free).items()}
-
     def _leave_idle(self, worker: Worker) -> None:
         if worker in self._idle:
             self._idle.remove(worker)
@@ -233,6 +220,10 @@ class Scheduler:
 
     def free_to_go(self) -> list[Worker]:
         return [worker for worker in self._idle if not self._has_dependants(worker.id)]
+
+    @property
+    def _most_idle(self) -> int:
+        return max(1, self.nodes.cpus)
 
     def _surplus(self) -> list[Worker]:
         return self.free_to_go()[: -self._most_idle]

@@ -18,7 +18,7 @@ from miniray._head.state import Head
 from miniray._store.arena import HEADER_SIZE, Arena
 from miniray._wire import messages
 from miniray._wire.framing import Frame, pack
-from miniray._wire.ids import DRIVER
+from miniray._wire.ids import FOUNDER
 
 
 class WorkerHost(Protocol):
@@ -41,51 +41,71 @@ class Server:
     """
 
     def __init__(
-        self, settings: messages.Settings, arena: Arena, host: Callable[[Server], WorkerHost]
+        self, founder: messages.Welcome, arena: Arena, host: Callable[[Server], WorkerHost]
     ) -> None:
-        self.settings = settings
+        self.settings = founder.settings
         self._arena = arena
         self._loop = asyncio.get_running_loop()
         self._loop.set_exception_handler(self._crash)
         self._finished = asyncio.Event()
         self._links: dict[int, Connection] = {}
-        self._answers: dict[int, Connection] = {}
+        self.answers: dict[int, Connection] = {}
+        self.outputs: dict[int, list[int]] = {}  # for each job that has joined and still runs
         memory, disk = range(HEADER_SIZE, arena.memory.end), range(arena.disk.start, arena.disk.end)
-        self.head = Head(self, settings, memory, disk)
+        self.head = Head(self, founder, memory, disk)
         self._host = host(self)
 
     async def serve(self, link: socket.socket, answers: socket.socket) -> None:
-        """Run until the driver, at the other end of these sockets, has gone."""
-        self.attach(DRIVER, link, answers)
+        """Run until the founder, at the other end of these sockets, has gone, or until `stop`."""
+        self.attach(FOUNDER, link, answers, self._founder_left)
         await self._finished.wait()
         self.head.reports.flush()
         self._host.close()
         for client in list(self._links):
-            self._detach(client)
+            self.detach(client)
+
+    def _founder_left(self) -> None:
+        if self.settings.kept:
+            self.detach(FOUNDER)
+        else:
+            self.stop()
 
     def stop(self) -> None:
         self._finished.set()
 
-    def attach(self, client: int, link: socket.socket, answers: socket.socket) -> None:
+    def attach(
+        self,
+        client: int,
+        link: socket.socket,
+        answers: socket.socket,
+        on_end: Callable[[], None],
+        receive: Callable[[int, Any, int], None] | None = None,
+    ) -> None:
+        def ended() -> None:
+            if fault := self._links[client].fault:
+                job = self.head.scheduler.origin_under(client).job
+                self.warn(f"A process was cut off from the runtime: the head {fault}", job)
+            on_end()
+
         self._links[client] = Connection(link, self.settings.portable)
-        self._answers[client] = Connection(answers)
-        on_end = self.stop if client == DRIVER else lambda: self.kill_worker(client)
-        self._links[client].listen(functools.partial(self._receive, client), on_end)
+        self.answers[client] = Connection(answers, self.settings.portable)
+        self._links[client].listen(functools.partial(receive or self.receive, client), ended)
 
     def worker_exited(self, worker: int, reason: str) -> None:
         if worker in self._links:
             self._links[worker].read_to_end()
-            self._detach(worker)
+            self.detach(worker)
         self.head.worker_exited(worker, reason)
 
-    def _detach(self, client: int) -> None:
-        self._links.pop(client).close()
-        self._answers.pop(client).close()
+    def detach(self, client: int) -> None:
+        if client in self._links:
+            self._links.pop(client).close()
+            self.answers.pop(client).close()
 
-    def _receive(self, client: int, message: Any, question: int) -> None:
+    def receive(self, client: int, message: Any, question: int) -> None:
         def answer(value: object) -> None:
-            if question and client in self._answers:
-                self._answers[client].writer.send(pack((question, value)))
+            if question and client in self.answers:
+                self.answers[client].writer.send(pack((question, value)))
 
         if isinstance(message, messages.Imported):
             self._host.note_imports(message)
@@ -125,9 +145,13 @@ class Server:
     def call_later(self, seconds: float, action: Callable[[], None]) -> None:
         self._loop.call_later(seconds, action)
 
-    def warn(self, text: str) -> None:
+    def warn(self, text: str, job: int) -> None:
+        text = f"miniray warning: {text}\n"
+        if (driver := self.head.jobs[job].driver) != FOUNDER:
+            self.send(driver, messages.Warn(text))
+            return
         with contextlib.suppress(Exception):  # whatever is wrong with the stream
-            print(f"miniray warning: {text}", file=sys.stderr, flush=True)
+            print(text, end="", file=sys.stderr, flush=True)
 
     def reserve_disk(self, offset: int, size: int) -> None:
         self._arena.reserve(offset, size)

@@ -16,8 +16,9 @@ from miniray._head.backlog import Wish
 from miniray._head.effects import Effects
 from miniray._head.garbage import Garbage
 from miniray._head.leases import Leases
+from miniray._head.requests import Request
 from miniray._head.resources import Pool
-from miniray._head.scheduler import Request, Scheduler
+from miniray._head.scheduler import Scheduler
 from miniray._wire import messages
 from miniray._wire.quantities import RESOURCE_UNIT, Demand
 
@@ -50,12 +51,13 @@ class Stalls:
         self._scheduler = scheduler
         self._waiters: dict[int, _Waiter] = {}  # by the actor or call that each holds up
         self._starving: set[Wish] = set()
-        self._warned: set[tuple[str, tuple[str, ...]]] = set()
+        self._warned: set[tuple[int, str, tuple[str, ...]]] = set()
         self._watching = False
 
     def waiting(self, client: int, report: messages.Waiting) -> str | None:
         """Why this wait can never end, if that is certain."""
-        if all(self._impossible(client, blockers) for blockers in report.needs):
+        may_grow = self._scheduler.is_cluster
+        if not may_grow and all(self._impossible(client, blockers) for blockers in report.needs):
             return self._impossible(client, report.needs[0])
         if not report.holds_up or report.worker not in self._scheduler.workers:
             return None
@@ -119,19 +121,24 @@ class Stalls:
         return None
 
     def _never_fits(self, request: Request) -> str | None:
-        machine, demand = self._scheduler.machine, request.shape.demand
-        subject = request.describe()
+        scheduler, subject = self._scheduler, request.describe()
+        wish: Wish = request
         if request.shape.group:
-            group = self._scheduler.groups.by_id[request.shape.group]
-            subject, demand = f"the placement group of {subject}", group.demand
-            if group.needs_more_nodes:
+            wish = group = scheduler.groups.by_id[request.shape.group]
+            subject = f"the placement group of {subject}"
+            if group.state == "CREATED" or scheduler.is_cluster:
+                return None
+            if group.creation.strategy == "STRICT_SPREAD" and len(group.creation.bundles) > 1:
                 return f"{subject} is STRICT_SPREAD over several nodes, and there is only one."
-        for name, amount in demand:
-            if amount > machine.total.get(name, 0):
-                has = machine.total.get(name, 0) / RESOURCE_UNIT
-                asks = amount / RESOURCE_UNIT
-                return f"{subject} asks for {asks:g} {name}, but this machine has {has:g}."
-        return None
+        if wish.pools():
+            return None
+        where = "the largest node" if scheduler.is_cluster else "this machine"
+        for name, amount in wish.demand:
+            most = max(pool.total.get(name, 0) for pool in scheduler.nodes.living)
+            if amount > most:
+                asks, has = amount / RESOURCE_UNIT, most / RESOURCE_UNIT
+                return f"{subject} asks for {asks:g} {name}, but {where} has {has:g}."
+        return f"no node has both the labels and the resources that {subject} asks for."
 
     # Starvation.
 
@@ -160,10 +167,10 @@ class Stalls:
         self.watch()
 
     def _warn_once(self, request: Request, reason: str) -> None:
-        kind = request.label, tuple(name for name, _ in request.demand)
+        kind = request.origin.job, request.label, tuple(name for name, _ in request.demand)
         if kind not in self._warned:
             self._warned.add(kind)
-            self._effects.warn(reason)
+            self._effects.warn(reason, request.origin.job)
 
     def _starved(self, wish: Wish, holders: Callable[[Pool, str], Holders]) -> str | None:
         """It starves if the end of every running task would still not make room for it."""

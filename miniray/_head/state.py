@@ -15,12 +15,13 @@ from miniray._head.leases import Lease, Leases
 from miniray._head.memory import MemoryGuard
 from miniray._head.notes import Notes
 from miniray._head.reports import Reports
+from miniray._head.requests import Origin, Worker
 from miniray._head.scheduler import Scheduler
 from miniray._head.stalls import Stalls
 from miniray._wire import messages
 from miniray._wire.deaths import GROUP_REMOVED, Cause, Death, on_purpose
 from miniray._wire.framing import Frame
-from miniray._wire.ids import DRIVER, maker_of
+from miniray._wire.ids import FOUNDER, maker_of
 from miniray._wire.payloads import Payload, failure_payload
 from miniray.exceptions import ActorDiedError, RuntimeEnvSetupError, WorkerCrashedError
 
@@ -29,13 +30,15 @@ Handler = Callable[[int, Any], object]
 
 class Head:
     def __init__(
-        self, effects: Effects, settings: messages.Settings, memory: range, disk: range
+        self, effects: Effects, founder: messages.Welcome, memory: range, disk: range
     ) -> None:
+        settings = founder.settings
         self._effects = effects
-        self.clients = {DRIVER}
+        self.clients = {FOUNDER}
+        self.jobs = {0: messages.Job(), founder.job.number: founder.job}  # also those that ended
         self.blocks = Blocks(effects, memory, disk)
         self.directory = directory = Directory(settings.session)
-        self.scheduler = Scheduler(effects, self._later, settings.resources, self._has_dependants)
+        self.scheduler = Scheduler(effects, self._later, founder, self._has_dependants)
         self.leases = Leases(effects, self.scheduler)
         self.actors = Actors(effects, self.scheduler, directory, settings.session)
         self.reports = Reports(effects)
@@ -56,7 +59,8 @@ class Head:
             messages.AvailableResources: self._available_resources,
             messages.ListGroups: self.scheduler.groups.describe,
             messages.RecallHeard: self.leases.recall_heard,
-            messages.Report: lambda _, m: self.reports.report(m.subject, m.text),
+            messages.ListNodes: self.scheduler.nodes.describe,
+            messages.Report: self._report,
             messages.CancelObject: lambda _, m: effects.send(maker_of(m.id), m),
             messages.Interrupt: self._interrupt,
             messages.Consumed: self._relay,
@@ -79,6 +83,7 @@ class Head:
             messages.Constructed: self.actors.constructed,
             messages.CreateGroup: self._create_group,
             messages.RemoveGroup: lambda _, m: self._remove_group(m.group),
+            messages.AddNode: lambda _, m: self.scheduler.add_node(messages.NodeSpec(*m.node)),
             messages.WorkerReady: self._worker_ready,
             messages.Leaving: self._leaving,
         }
@@ -89,6 +94,8 @@ class Head:
             return
         if isinstance(message, messages.KillActor):
             self.actors.kill(message, then=lambda: answer(None))
+        elif isinstance(message, messages.RemoveNode):
+            self._remove_node(message, then=lambda: answer(None))
         else:
             answer(self._active[type(message)](client, message))
         self._settle()
@@ -105,23 +112,77 @@ class Head:
         self.scheduler.remove(worker)
         if isinstance(request, Actor):
             self.actors.worker_exited(request, death)
-        self.actors.drop_creator(id_)
         self.stalls.drop_worker(id_)
-        for group in sorted(self.scheduler.groups.by_creator.get(id_, ())):
-            self._remove_group(group)
-        if worker.client != DRIVER:
-            self.clients.discard(worker.client)
-            self.leases.drop_client(worker.client)
-            self.actors.drop_client(worker.client)
-            self.directory.drop_client(worker.client)
+        self._drop_creator(id_)
+        if worker.client != FOUNDER:
+            self._drop_client(worker.client)
         self._settle()
         for action in worker.after_exit:
             action()
 
+    def driver_joined(self, wanted: messages.Job) -> messages.Job:
+        client = self.scheduler.next_client()
+        job = wanted._replace(number=len(self.jobs) if wanted.number else 0, driver=client)
+        self.jobs.setdefault(job.number, job)
+        self.clients.add(client)
+        self.scheduler.drivers[client] = Origin(job.number, self.scheduler.nodes.head.node.id)
+        return job
+
+    def driver_left(self, client: int) -> None:
+        """Its job ends, but for its detached actors and those who work for them."""
+        job = self.scheduler.drivers.pop(client).job
+        doomed = [
+            worker
+            for worker in self.scheduler.workers.values()
+            if job and worker.environment.job == job and not worker.environment.detached
+        ]
+        for creator in client, *(worker.id for worker in doomed):
+            self._drop_creator(creator)
+        self._drop_client(client)
+        for worker in doomed:
+            self.scheduler.kill(worker, on_purpose("its driver has exited"))
+        self._settle()
+
+    def running_jobs(self) -> list[messages.Job]:
+        return [job for job in self.jobs.values() if job.number and job.driver in self.clients]
+
+    def _drop_creator(self, creator: int) -> None:
+        self.actors.drop_creator(creator)
+        for group in sorted(self.scheduler.groups.by_creator.get(creator, ())):
+            self._remove_group(group)
+
+    def _drop_client(self, client: int) -> None:
+        self.clients.discard(client)
+        self.leases.drop_client(client)
+        self.actors.drop_client(client)
+        self.directory.drop_client(client)
+
+    def _remove_node(self, message: messages.RemoveNode, then: Callable[[], None]) -> None:
+        nodes, node = self.scheduler.nodes, message.node
+        if not nodes.is_alive(node) or node == nodes.head.node.id:
+            then()
+            return
+        how = "was shut down" if message.graceful else "has died"
+        death = Death(Cause.NODE_REMOVED, f"its node, {node}, {how}")
+        remaining = set(self.scheduler.remove_node(node, death))
+
+        def exited(worker: Worker | None) -> None:
+            remaining.discard(worker)
+            if not remaining:
+                then()
+
+        for worker in remaining:
+            worker.after_exit.append(functools.partial(exited, worker))
+        exited(None)
+
+    def _report(self, client: int, message: messages.Report) -> None:
+        self.reports.report(self.scheduler.origin_under(client).job, *message)
+
     def _report_death(self, actor: Actor, death: Death) -> None:
         """A task's death is reported by its caller, who alone knows which task was running."""
         subject, text = death.report(actor.describe())
-        self.reports.report(subject, text + " The actor will be restarted." * actor.may_restart)
+        text += " The actor will be restarted." * actor.may_restart
+        self.reports.report(actor.origin.job, subject, text)
 
     def _later(self, seconds: float, action: Callable[[], None]) -> None:
         def act_and_settle() -> None:
@@ -131,6 +192,7 @@ class Head:
         self._effects.call_later(seconds, act_and_settle)
 
     def _settle(self) -> None:
+        self.scheduler.groups.place_across_nodes()
         self.scheduler.backlog.serve()
         self.scheduler.retire_unusable()
         self.scheduler.trim_later()
@@ -167,12 +229,13 @@ class Head:
         self._effects.send(client, messages.Resolved(id_, payload))
 
     def _available_resources(self, *_: object) -> dict[str, float]:
-        free = self.scheduler.available()
+        free = self.scheduler.nodes.available()
         store = free.pop("object_store_memory", 0.0) - self.blocks.memory.used
         return {**free, "object_store_memory": store} if store > 0 else free
 
     def _create_group(self, _: int, creation: messages.CreateGroup) -> bool:
-        return self.scheduler.groups.create(creation, self.scheduler.depth_under(creation.creator))
+        depth = self.scheduler.origin_under(creation.creator).depth
+        return self.scheduler.groups.create(creation, depth)
 
     def _remove_group(self, group: int) -> None:
         for member in self.scheduler.groups.remove(group):

@@ -20,7 +20,7 @@ from miniray._wire.framing import DECODING_ERRORS, Frame, ProtocolError, new_unp
 _READ_SIZE = 1 << 16
 _ONE_READ = (_READ_SIZE,)
 _COLLECTS_INSIDE_C = sys.version_info < (3, 12)
-_ANCILLARY_SIZE = socket.CMSG_SPACE(4 * array.array("i").itemsize)
+_ANCILLARY_SIZE = socket.CMSG_SPACE(5 * array.array("i").itemsize)
 
 
 class Reader:
@@ -107,6 +107,12 @@ class DescriptorReader(Reader):
         self.ended = not data
         self._feed(data)
         self.decode()
+
+    def close(self) -> None:
+        super().close()
+        while self._deliveries:
+            for fd in self._deliveries.popleft():
+                os.close(fd)
 
     def take_descriptors(self, count: int) -> list[int]:
         """Those of the frame in hand; none if this process had no room for all of them."""

@@ -11,6 +11,7 @@ import socket
 
 import uvloop
 
+from miniray._head.guests import Guests
 from miniray._head.processes import THREAD_VARIABLE, Processes
 from miniray._head.server import Server
 from miniray._io import signals
@@ -22,10 +23,12 @@ from miniray._worker import template
 _MOST_DESCRIPTORS = 1 << 16
 
 
-def main(link_fd: int, answers_fd: int) -> None:
+def main(link_fd: int, answers_fd: int, *door_fds: int) -> None:
     signals.reset_inherited()
     link, answers = socket.socket(fileno=link_fd), socket.socket(fileno=answers_fd)
-    settings = _read_settings(answers)
+    listeners = [socket.socket(fileno=fd) for fd in door_fds]
+    founder = _read_welcome(answers)
+    settings = founder.settings
     threads_fixed = THREAD_VARIABLE in os.environ
     os.environ.setdefault(THREAD_VARIABLE, "1")
     _raise_descriptor_limit()
@@ -34,28 +37,29 @@ def main(link_fd: int, answers_fd: int) -> None:
     gc.enable()
     template_pid = os.fork()
     if template_pid == 0:
-        for sock in link, answers, to_template:
+        for sock in link, answers, to_template, *listeners:
             sock.close()
         template.main(to_head, settings)
     to_head.close()
 
     async def serve() -> None:
         host = functools.partial(Processes, template=to_template, threads_fixed=threads_fixed)
-        await Server(settings, Arena(settings.arena_fds), host).serve(link, answers)
+        server = Server(founder, Arena(settings.arena_fds), host)
+        with contextlib.closing(Guests(server, listeners)):
+            await server.serve(link, answers)
 
     uvloop.run(serve())
     os.waitpid(template_pid, 0)
     os._exit(0)
 
 
-def _read_settings(sock: socket.socket) -> messages.Settings:
+def _read_welcome(sock: socket.socket) -> messages.Welcome:
     reader = Reader(sock)
     while not reader.inbox:
         if reader.ended:
             os._exit(0)
         reader.read()
-    settings: messages.Settings = messages.decode(reader.inbox[0])[0]
-    return settings
+    return messages.as_welcome(messages.decode(reader.inbox[0])[0])
 
 
 def _raise_descriptor_limit() -> None:

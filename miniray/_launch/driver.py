@@ -10,28 +10,31 @@ import subprocess
 
 from miniray._client.client import Client
 from miniray._client.head_link import HeadLink
-from miniray._client.output import OUTPUT_FLAG, OutputRelay
+from miniray._client.output import OutputRelay
 from miniray._dropin import alias
 from miniray._hooks import coverage_driver, suite_modules
 from miniray._io import interpreter
 from miniray._io.writer import NO_SIGPIPE
-from miniray._store.arena import Arena
+from miniray._launch import addresses
+from miniray._store.arena import Arena, output_flag
 from miniray._wire import messages
-from miniray._wire.ids import DRIVER
 from miniray.exceptions import RaySystemError
 
 _EXIT_SECONDS = 10
 
 
 class Driver:
-    def __init__(self, settings: messages.Settings) -> None:
+    def __init__(self, welcome: messages.Welcome, port: int = 0) -> None:
         """Takes over the arena's descriptors. If it raises, it leaves nothing behind."""
+        settings = welcome.settings
         with contextlib.ExitStack() as undo, contextlib.ExitStack() as theirs:
             arena = Arena(settings.arena_fds)
             undo.callback(arena.close)
-            alias.announce(arena)
+            address, listeners = _open_doors(settings, port)
+            welcome = welcome._replace(settings=settings._replace(address=address))
+            door_fds = [theirs.enter_context(each).fileno() for each in listeners]
             suite_modules.note_runtime_start()
-            journal = self._journal = coverage_driver.open_journal()
+            journal = self._journal = None if settings.kept else coverage_driver.open_journal()
             if journal:
                 undo.callback(journal.close)
             link, far_link = socket.socketpair()
@@ -44,39 +47,34 @@ class Driver:
             theirs.callback(os.close, stdout), theirs.callback(os.close, stderr)
             # Its own session keeps the terminal's Ctrl-C from everything but the driver.
             self._process = subprocess.Popen(
-                interpreter.command("miniray._launch.bootstrap", *far),
+                interpreter.command("miniray._launch.bootstrap", *far, *door_fds),
                 env={**os.environ, coverage_driver.JOURNAL_VARIABLE: journal.path}
                 if journal
                 else None,
                 stdin=subprocess.DEVNULL,
                 stdout=stdout,
                 stderr=stderr,
-                pass_fds=[*far, *settings.arena_fds],
+                pass_fds=[*far, *door_fds, *settings.arena_fds],
                 start_new_session=True,
             )
             undo.callback(self._process.wait)
             undo.callback(self._process.kill)
             theirs.close()
             with contextlib.suppress(ConnectionError):
-                answers.sendall(messages.encode(settings), NO_SIGPIPE)
-            self.client = Client(DRIVER, settings, HeadLink(link, answers), arena)
+                answers.sendall(messages.encode(welcome), NO_SIGPIPE)
+            self.client = Client(welcome, HeadLink(link, answers), arena)
             undo.pop_all()
         try:
-            self._start_client()
+            start_client(self.client, relay)
         except BaseException:
             self.close()
             raise
 
-    def _start_client(self) -> None:
-        client = self.client
-        flag = client.behind = client.arena.header[OUTPUT_FLAG:]
-        self._relay.start()
-        client.relay_output = functools.partial(self._relay.catch_up, flag)
-        client.steward.start()
-        try:
-            client.ask(messages.AvailableResources())
-        except RaySystemError:
-            raise RaySystemError("miniray could not start; the cause is on stderr.") from None
+    def leave_running(self) -> None:
+        """For a runtime that is kept."""
+        self.client.close()
+        self._relay.close()
+        self._process.returncode = 0  # or Popen would warn that it still runs
 
     def close(self) -> None:
         """Returns when every process of the runtime has ended."""
@@ -90,6 +88,28 @@ class Driver:
         self._relay.close()
         if self._journal:
             self._journal.close()
+
+
+def _open_doors(settings: messages.Settings, port: int) -> tuple[str, list[socket.socket]]:
+    """Where a sandbox allows none, a program that needs no second driver still runs."""
+    try:
+        return addresses.open_doors(port, settings.kept)
+    except OSError:
+        if settings.kept or settings.is_cluster:
+            raise
+        return settings.address, []
+
+
+def start_client(client: Client, relay: OutputRelay) -> None:
+    alias.announce(client)
+    flag = client.behind = client.arena.header[output_flag(client.job.number) :]
+    relay.start()
+    client.relay_output = functools.partial(relay.catch_up, flag)
+    client.steward.start()
+    try:
+        client.ask(messages.AvailableResources())
+    except RaySystemError:
+        raise RaySystemError("miniray could not start; the cause is on stderr.") from None
 
 
 def _wait_for_exit(process: subprocess.Popen[bytes]) -> None:

@@ -28,7 +28,7 @@ from miniray._head.server import Server
 from miniray._hooks import runtime_env as _runtime_env
 from miniray._store.arena import Arena
 from miniray._wire import messages
-from miniray._wire.ids import DRIVER
+from miniray._wire.ids import FOUNDER
 from miniray._wire.pickling import definitions
 from miniray._worker import setup_hooks
 from miniray._worker.worker import Worker
@@ -63,11 +63,11 @@ class Threads:
             daemon=True,
         )
         self.threads[worker].start()
-        return DRIVER
+        return FOUNDER
 
     def _serve(self, scope: Scope, worker: Worker) -> None:
         thread_scope.set(scope)
-        plain = scope.inherited.runtime_env == self._client.settings.runtime_env
+        plain = scope.inherited.runtime_env == self._client.job.runtime_env
         ready = messages.WorkerReady(scope.worker, None if plain else _SHARED_ENVIRONMENT)
         reason = "its thread failed"
         try:
@@ -124,13 +124,14 @@ class _DriverOnly:
 
 
 class LocalDriver:
-    def __init__(self, settings: messages.Settings) -> None:
+    def __init__(self, welcome: messages.Welcome) -> None:
         """Takes over the arena's descriptors."""
+        self._welcome = welcome
         self._undo = contextlib.ExitStack()
         self._host: Threads | None = None
         link, far_link = socket.socketpair()
         answers, far_answers = socket.socketpair()
-        self.client = Client(DRIVER, settings, HeadLink(link, answers), Arena(settings.arena_fds))
+        self.client = Client(welcome, HeadLink(link, answers), Arena(welcome.settings.arena_fds))
         self._head = threading.Thread(
             target=self._run_head, args=(far_link, far_answers), name="miniray-head", daemon=True
         )
@@ -138,7 +139,7 @@ class LocalDriver:
         try:
             definitions.by_id = {}
             self.client.steward.start()
-            self._enter_environment(settings)
+            self._enter_environment(welcome.job)
         except BaseException:
             self.close()
             raise
@@ -149,26 +150,26 @@ class LocalDriver:
             return self._host
 
         async def serve() -> None:
-            await Server(self.client.settings, self.client.arena, place).serve(link, answers)
+            await Server(self._welcome, self.client.arena, place).serve(link, answers)
 
         with link, answers, contextlib.closing(uvloop.new_event_loop()) as loop:
             loop.run_until_complete(serve())
 
-    def _enter_environment(self, settings: messages.Settings) -> None:
+    def _enter_environment(self, job: messages.Job) -> None:
         """The job's `runtime_env` applies to this whole process until shutdown."""
-        environment = json.loads(settings.runtime_env)
+        environment = json.loads(job.runtime_env)
         for name, value in _runtime_env.expand(environment.get("env_vars", {})).items():
             self._undo.callback(_restore_variable, name, os.environ.get(name))
             os.environ[name] = value
         if "working_dir" in environment:
             self._undo.callback(os.chdir, os.getcwd())
         length = len(sys.path)
-        problem = _runtime_env.apply(settings.runtime_env)
+        problem = _runtime_env.apply(job.runtime_env)
         for path in sys.path[: len(sys.path) - length]:
             self._undo.callback(_forget_path, path)
         if problem:
             raise RuntimeEnvSetupError(problem)
-        for name in () if settings.log_to_driver else ("stdout", "stderr"):
+        for name in () if job.log_to_driver else ("stdout", "stderr"):
             setattr(sys, name, _DriverOnly(getattr(sys, name)))
             self._undo.callback(_unwrap_stream, name)
 

@@ -1,6 +1,11 @@
 """Ray's private views of the cluster."""
 
-from miniray._api.cluster import available_resources, cluster_resources, nodes
+from miniray._api.cluster import (
+    available_resources,
+    available_resources_per_node,
+    cluster_resources,
+    nodes,
+)
 from miniray.util import get_node_ip_address
 
 __all__ = [
@@ -16,10 +21,6 @@ __all__ = [
 
 def total_resources_per_node() -> dict[str, dict[str, float]]:
     return {node["NodeID"]: node["Resources"] for node in nodes() if node["Alive"]}
-
-
-def available_resources_per_node() -> dict[str, dict[str, float]]:
-    return {node: available_resources() for node in total_resources_per_node()}
 
 
 def current_node_id() -> str:

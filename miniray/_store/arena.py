@@ -33,6 +33,16 @@ class _Window(ctypes.c_ubyte * (1 << 46)):  # type: ignore[misc]
     owners: object
 
 
+def output_flag(job: int) -> int:
+    """The byte of the header that a worker sets after it has printed."""
+    return 2 * job % HEADER_SIZE
+
+
+def alias_flag(job: int) -> int:
+    """The byte of the header by which running workers learn that `ray` stands for miniray."""
+    return output_flag(job) + 1
+
+
 def create_files(capacity: int, spill_directory: str | None, portable: bool) -> list[int]:
     """The descriptors of a new arena."""
     most, _ = resource.getrlimit(resource.RLIMIT_FSIZE)

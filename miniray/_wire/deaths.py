@@ -10,6 +10,7 @@ class Cause(enum.IntEnum):
     CRASHED = enum.auto()  # nobody in the runtime asked for it
     ENDED_ON_PURPOSE = enum.auto()
     GROUP_REMOVED = enum.auto()
+    NODE_REMOVED = enum.auto()
     OUT_OF_MEMORY = enum.auto()
     MEMORY_WAS_SHARED = enum.auto()  # out of memory, beside other tasks whose end will make room
 

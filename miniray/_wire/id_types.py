@@ -63,14 +63,14 @@ class ActorID(BaseID):
 
     @property
     def job_id(self) -> JobID:
-        return JOB
+        return JobID.from_int(process.job)
 
 
 class TaskID(BaseID):
     _SIZE = 24
 
     def job_id(self) -> JobID:
-        return JOB
+        return JobID.from_int(process.job)
 
 
 class PlacementGroupID(BaseID):
@@ -88,7 +88,11 @@ class JobID(BaseID):
         return int.from_bytes(self._binary, "little")
 
 
-JOB = JobID.from_int(1)
+class _Process:
+    job = 1  # an id does not say which job made it, so it gives the job of the process that asks
+
+
+process = _Process()
 
 
 class UniqueID(BaseID):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 
-DRIVER = 0
+FOUNDER = 0  # the client of the process that started the runtime
 _SERIAL_BITS = 40
 _ID_BYTES = 8
 
@@ -36,7 +36,3 @@ def actor_binary(actor: int, session: bytes) -> bytes:
 
 def object_binary(id_: int, session: bytes) -> bytes:
     return to_binary(id_, session, 28)
-
-
-def node_binary(session: bytes) -> bytes:
-    return to_binary((1 << 64) - 1, session, 28)

@@ -6,11 +6,14 @@ arrow gives the answer to a question; the other messages are one-way.
 The annotations are not postponed: a named tuple compiles each one that is, at every start.
 """
 
+import binascii
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from miniray._wire.deaths import Death
 from miniray._wire.framing import Frame, not_a_message, pack
+from miniray._wire.labels import ANY_NODE, NodeChoice, Selector
 from miniray._wire.payloads import Payload
 from miniray._wire.quantities import Demand
 
@@ -19,17 +22,38 @@ class Settings(NamedTuple):
     """What is fixed for the life of a runtime."""
 
     session: bytes
-    namespace: str
+    address: str  # by which other drivers join
+    is_cluster: bool  # nodes may be added and removed
+    kept: bool  # it outlives the process that started it
+    arena_fds: Sequence[int]
+    portable: bool
+    tuning: dict[str, float]  # Ray's own settings that are honoured, by Ray's names
+
+
+class Job(NamedTuple):
+    """What is fixed for a driver and for all the work that it starts.
+
+    Job 0 is that of the processes that only keep or watch a runtime.
+    """
+
+    number: int = 0
+    driver: int = 0  # its client
+    namespace: str = ""
+    runtime_env: str = "{}"  # JSON
+    detached_by_default: bool = False
+    log_to_driver: bool = False
+    path: Sequence[str] = ()  # where it differs from that of the process that started the runtime
+    pid: int = 0
+
+
+class NodeSpec(NamedTuple):
+    id: str
+    name: str
     resources: dict[str, float]
     labels: dict[str, str]
     gpu_names: Sequence[str]
-    gpus_named: bool  # by the driver's CUDA_VISIBLE_DEVICES
-    runtime_env: str  # JSON
-    detached_by_default: bool
-    arena_fds: Sequence[int]
-    log_to_driver: bool
-    portable: bool
-    tuning: dict[str, float]  # Ray's own settings that are honoured, by Ray's names
+    gpus_named: bool  # by CUDA_VISIBLE_DEVICES
+    variables: dict[str, str]  # for its workers' environment
 
 
 class Shape(NamedTuple):
@@ -40,7 +64,7 @@ class Shape(NamedTuple):
     group: int
     bundle: int
     captures_children: bool
-    impossible: str = ""  # why no worker can ever have it
+    nodes: NodeChoice = ANY_NODE
 
 
 class Grant(NamedTuple):
@@ -302,6 +326,8 @@ class CreateGroup(NamedTuple):
     name: str
     namespace: str
     detached: bool
+    selectors: Sequence[Selector] = ()  # one for each bundle, or none
+    preferred_node: str = ""
 
 
 class RemoveGroup(NamedTuple):
@@ -311,10 +337,50 @@ class RemoveGroup(NamedTuple):
 
 
 class ListGroups(NamedTuple):
-    """-> (CreateGroup, state) of every placement group, or of those with this id or name."""
+    """-> (CreateGroup, state, each bundle's node or "") of every group, or of the one named."""
 
     group: int = 0
     name: tuple[str, str] | None = None  # its namespace first
+
+
+# Nodes and drivers.
+
+
+class AddNode(NamedTuple):
+    """-> None."""
+
+    node: NodeSpec
+
+
+class RemoveNode(NamedTuple):
+    """-> None, once its workers are gone."""
+
+    node: str
+    graceful: bool
+
+
+class ListNodes(NamedTuple):
+    """-> (NodeSpec, its free resources, its `Death` or None) of every node that there has been."""
+
+
+class Join(NamedTuple):
+    """A new driver's first message. `Welcome` answers it, or the reason for a refusal.
+
+    It carries the driver's socket for messages, and both ends of two pipes for its job's output.
+    """
+
+    version: str
+    job: Job  # its `number` is 0 for a process that only watches
+
+
+class Stop(NamedTuple):
+    """Ends a runtime that is kept. The sender's socket ends when every process has."""
+
+
+class Warn(NamedTuple):
+    """For a driver that has joined, and so does not see what the head prints."""
+
+    text: str
 
 
 # Notes.
@@ -353,6 +419,8 @@ class Welcome(NamedTuple):
 
     client: int
     settings: Settings
+    job: Job
+    node: NodeSpec
     runtime_env: str
 
 
@@ -416,11 +484,12 @@ class DescriptorsReceived(NamedTuple):
 
 
 class StartWorker(NamedTuple):
-    """Carries the worker's two sockets to the head."""
+    """Carries the worker's two sockets to the head and, with `own_output`, its job's pipes."""
 
     worker: int
     variables: dict[str, str]
     fresh: bool
+    own_output: bool
 
 
 class StartTemplate(NamedTuple):
@@ -456,5 +525,22 @@ def decode(frame: Frame) -> tuple[Any, int]:
         raise not_a_message(frame) from None
 
 
+def version() -> str:
+    """Processes that share a runtime must agree in this, or they would misread each other."""
+    layout = repr([(name, kind._fields) for name, kind in _TYPES.items()])
+    python = ".".join(map(str, sys.version_info[:2]))
+    release = sys.modules["miniray"].__version__
+    return f"miniray {release} (protocol {binascii.crc32(layout.encode()):08x}) on Python {python}"
+
+
+def as_shape(fields: Sequence[Any]) -> Shape:
+    return Shape._make([*fields[:-1], NodeChoice(*fields[-1])])
+
+
 def as_grant(fields: Sequence[Any]) -> Grant:
-    return Grant(Shape(*fields[0]), fields[1])
+    return Grant(as_shape(fields[0]), fields[1])
+
+
+def as_welcome(fields: Sequence[Any]) -> Welcome:
+    client, settings, job, node, runtime_env = fields
+    return Welcome(client, Settings(*settings), Job(*job), NodeSpec(*node), runtime_env)

@@ -15,13 +15,12 @@ from typing import NoReturn
 from miniray._client import scope as scopes
 from miniray._client.client import Client
 from miniray._client.head_link import HeadLink
-from miniray._client.output import OUTPUT_FLAG
 from miniray._dropin import alias
 from miniray._hooks import coverage_worker
 from miniray._hooks import runtime_env as _runtime_env
 from miniray._io import machine
 from miniray._io.poller import Poller
-from miniray._store.arena import Arena
+from miniray._store.arena import Arena, output_flag
 from miniray._wire import messages
 from miniray._worker import output, setup_hooks, title
 from miniray._worker.caller import Caller
@@ -35,11 +34,12 @@ def main(link_fd: int, answers_fd: int) -> NoReturn:
     gc.enable()
     head = HeadLink(socket.socket(fileno=link_fd), socket.socket(fileno=answers_fd))
     welcome = _read_welcome(head)
-    settings = messages.Settings(*welcome.settings)
+    settings, job = welcome.settings, welcome.job
     for fd in link_fd, answers_fd, *settings.arena_fds:
         os.set_inheritable(fd, False)
-    client = Client(welcome.client, settings, head, Arena(settings.arena_fds))
-    alias.follow(client.arena)
+    client = Client(welcome, head, Arena(settings.arena_fds))
+    alias.follow(client)
+    sys.path[:] = dict.fromkeys([*job.path, *sys.path])
     save_coverage = coverage_worker.start()
     if coverage_worker.wanted():
         Caller.before_each_reply(save_coverage)
@@ -92,8 +92,7 @@ def _read_welcome(head: HeadLink) -> messages.Welcome:
             os._exit(1)
         Poller([head.fd]).poll()
         events.read()
-    welcome: messages.Welcome = messages.decode(events.inbox.pop(0))[0]
-    return welcome
+    return messages.as_welcome(messages.decode(events.inbox.pop(0))[0])
 
 
 def _route_output(scope: scopes.Scope) -> None:
@@ -102,9 +101,9 @@ def _route_output(scope: scopes.Scope) -> None:
         return scope.actor.label if scope.actor else running[1].name if running else "worker"
 
     def tell_driver() -> None:
-        scope.client.arena.header[OUTPUT_FLAG] = 1
+        scope.client.arena.header[output_flag(scope.client.job.number)] = 1
 
-    if scope.client.settings.log_to_driver:
+    if scope.client.job.log_to_driver:
         output.capture(label, tell_driver)
     else:
         output.silence()

@@ -80,7 +80,7 @@ class _Template:
 
     def _obey(self, order: object) -> None:
         if isinstance(order, messages.StartWorker):
-            fds = self._take_descriptors(2)
+            fds = self._take_descriptors(4 if order.own_output else 2)
             try:
                 self._pids[order.worker] = self._fork(fds, lambda: self._become_worker(order, fds))
             except OSError as error:
@@ -144,6 +144,10 @@ class _Template:
     def _become_worker(self, order: messages.StartWorker, fds: list[int]) -> None:
         if _prctl:
             _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        for stream, pipe in enumerate(fds[2:], start=1):
+            os.dup2(pipe, stream)
+            os.close(pipe)
+        del fds[2:]
         os.environ.update(order.variables)
         if order.fresh or not self._can_fork:
             for fd in *fds, *self._settings.arena_fds:

@@ -237,6 +237,10 @@ class OwnerDiedError(ObjectLostError):
     _why = "The object's owner has exited: the process that made the ref died first."
 
 
+class NodeDiedError(RayError):
+    """The node that ran the task was removed, and the task has no retry left."""
+
+
 class GetTimeoutError(RayError, TimeoutError):
     """`get` ran out of time. The work goes on."""
 

@@ -15,10 +15,6 @@ class LocalRayletDiedError(RayError):
     """The node's scheduler died."""
 
 
-class NodeDiedError(RayError):
-    """The node that ran the call died."""
-
-
 class OutOfDiskError(RayError):
     """The disk had no room to spill an object."""
 

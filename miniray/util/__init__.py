@@ -77,4 +77,4 @@ def list_named_actors(all_namespaces: bool = False) -> list[Any]:
     named = client.ask_when_settled(messages.ListActors())
     if all_namespaces:
         return [{"name": name, "namespace": namespace} for namespace, name in named]
-    return [name for namespace, name in named if namespace == client.settings.namespace]
+    return [name for namespace, name in named if namespace == client.job.namespace]

@@ -7,7 +7,7 @@ from typing import Any
 
 from miniray._api import control as _control
 from miniray._api import objects as _objects
-from miniray._api import ray_rules
+from miniray._api import ray_rules, selectors
 from miniray._api import session as _session
 from miniray._client.refs import ObjectRef
 from miniray._wire import ids, messages
@@ -59,7 +59,7 @@ class PlacementGroup:
         state = placement_group_table(self).get("state")
         if state == "REMOVED":
             refuse_as_ray(Exception(f"Placement group {self.id} does not exist."))
-        if state == "PENDING":
+        if state in ("PENDING", "RESCHEDULING"):
             ready = self.ready()
             _objects.wait([ready], timeout=timeout_seconds)
             _control.cancel(ready)
@@ -91,6 +91,8 @@ def placement_group(
     strategy: str | None = "PACK",
     name: str = "",
     lifetime: str | None = None,
+    _soft_target_node_id: str | None = None,
+    bundle_label_selector: list[dict[str, str]] | None = None,
 ) -> PlacementGroup:
     """Ask for all of the bundles or none. It returns at once; see `ready` and `wait`."""
     _check_bundles(bundles)
@@ -109,6 +111,12 @@ def placement_group(
         refuse_as_ray(TypeError(f"A placement group's name must be a string, not {type(name)}."))
         name = str(name or "")
     ray_rules.check_text(name)
+    if _soft_target_node_id and strategy != "STRICT_PACK":
+        raise ValueError(f"_soft_target_node_id only works with STRICT_PACK, but got {strategy}.")
+    if bundle_label_selector and len(bundle_label_selector) != len(bundles):
+        raise ValueError(
+            "The length of `bundle_label_selector` should equal the length of `bundles`."
+        )
     scope = _session.scope()
     client = scope.client
     creation = CreateGroup(
@@ -117,8 +125,10 @@ def placement_group(
         [demand_of(bundle) for bundle in bundles],
         strategy,
         name,
-        client.settings.namespace,
+        client.job.namespace,
         lifetime == "detached",
+        [selectors.parse(each) for each in bundle_label_selector or ()],
+        str(_soft_target_node_id or ""),
     )
     if not client.ask_when_settled(creation):
         raise RaySystemError(
@@ -169,8 +179,8 @@ def get_placement_group(placement_group_name: str) -> PlacementGroup:
     """The group of this name, in the current namespace."""
     if not placement_group_name:
         raise ValueError("Please supply a non-empty value to get_placement_group")
-    wanted = _session.scope().client.settings.namespace, str(placement_group_name)
-    for creation, _ in _groups(name=wanted):
+    wanted = _session.scope().client.job.namespace, str(placement_group_name)
+    for creation, *_ in _groups(name=wanted):
         return _handle(creation.group)
     raise ValueError(f"Failed to look up placement group with name: {placement_group_name}")
 
@@ -189,23 +199,21 @@ def placement_group_table(placement_group: PlacementGroup | None = None) -> dict
     return _describe(*found[0]) if number and (found := _groups(group=number)) else {}
 
 
-def _describe(creation: CreateGroup, state: str) -> dict[str, Any]:
-    node = ids.node_binary(_session.scope().client.settings.session).hex()
-    indices = range(len(creation.bundles))
+def _describe(creation: CreateGroup, state: str, nodes: Sequence[str]) -> dict[str, Any]:
     return {
         "placement_group_id": _handle(creation.group).id.hex(),
         "name": creation.name,
         "bundles": dict(enumerate(map(amounts_of, creation.bundles))),
-        "bundles_to_node_id": dict.fromkeys(indices, node if state == "CREATED" else ""),
+        "bundles_to_node_id": dict(enumerate(nodes)),
         "strategy": creation.strategy,
         "state": state,
         "stats": {"scheduling_state": "FINISHED" if state == "CREATED" else state},
     }
 
 
-def _groups(**query: Any) -> list[tuple[CreateGroup, str]]:
+def _groups(**query: Any) -> list[tuple[CreateGroup, str, Sequence[str]]]:
     listed = _session.scope().client.ask(messages.ListGroups(**query))
-    return [(CreateGroup(*fields), state) for fields, state in listed]
+    return [(CreateGroup(*fields), state, nodes) for fields, state, nodes in listed]
 
 
 def _handle(number: int, bundles: list[Bundle] | None = None) -> PlacementGroup:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from miniray._api.placing import INDEX_WITHOUT_GROUP, Strategy, Work, fit_in_group
-from miniray._api.runtime_context import get_runtime_context
+from miniray._api.placing import INDEX_WITHOUT_GROUP, Strategy, Work, choose_nodes, fit_in_group
 from miniray._client.scope import Scope
-from miniray._wire import ids
+from miniray._wire.labels import Condition, matches, only_node
 from miniray._wire.messages import Shape
 from miniray._wire.quantities import demand_of
 from miniray.exceptions._warnings import refuse_as_ray
@@ -61,8 +60,10 @@ class NodeAffinitySchedulingStrategy(Strategy):
     ) -> None:
         if _spill_on_unavailable and not soft:
             raise ValueError("_spill_on_unavailable cannot be set when soft is False.")
-        if _fail_on_unavailable:
-            raise ValueError("miniray cannot honour _fail_on_unavailable. Use real Ray for it.")
+        if _fail_on_unavailable and soft:
+            raise ValueError("_fail_on_unavailable cannot be set when soft is True.")
+        self._spill_on_unavailable = _spill_on_unavailable
+        self._fail_on_unavailable = _fail_on_unavailable
         self.node_id = node_id.hex() if hasattr(node_id, "hex") else str(node_id)
         self.soft = soft
         invalid = f"Invalid node_id {self.node_id!r}. Node ID must be a valid hex string"
@@ -72,14 +73,23 @@ class NodeAffinitySchedulingStrategy(Strategy):
             refuse_as_ray(ValueError(f"{invalid} other than the nil id."))
 
     def _place(self, shape: Shape, scope: Scope, work: Work) -> Shape:
-        if self.soft or self.node_id == ids.node_binary(scope.client.settings.session).hex():
-            return shape
-        return shape._replace(impossible=f"there is no node {self.node_id}, and soft is False.")
+        node, given = only_node(self.node_id.lower()), shape.nodes.selectors
+        if self._spill_on_unavailable:
+            return choose_nodes(shape, preferred=node)
+        there = tuple(node + each for each in given)
+        if self.soft:
+            return choose_nodes(shape, selectors=there + given)
+        fails = bool(self._fail_on_unavailable)
+        return choose_nodes(
+            shape, selectors=there, fails_without_a_node=True, fails_when_busy=fails
+        )
 
 
 class _Operator:
-    def _accepts(self, label: str | None) -> bool:
-        raise NotImplementedError
+    _wanted: bool
+
+    def _condition(self, key: str) -> Condition:
+        return key, self._wanted, None
 
 
 class _Membership(_Operator):
@@ -88,40 +98,39 @@ class _Membership(_Operator):
             raise ValueError(f"{type(self).__name__} takes one or more strings, not {values!r}.")
         self.values = list(values)
 
+    def _condition(self, key: str) -> Condition:
+        return key, self._wanted, tuple(self.values)
+
 
 class In(_Membership):
     """The label has one of these values."""
 
-    def _accepts(self, label: str | None) -> bool:
-        return label in self.values
+    _wanted = True
 
 
 class NotIn(_Membership):
     """The label has none of these values."""
 
-    def _accepts(self, label: str | None) -> bool:
-        return label not in self.values
+    _wanted = False
 
 
 class Exists(_Operator):
     """The node has the label."""
 
-    def _accepts(self, label: str | None) -> bool:
-        return label is not None
+    _wanted = True
 
 
 class DoesNotExist(_Operator):
     """The node lacks the label."""
 
-    def _accepts(self, label: str | None) -> bool:
-        return label is None
+    _wanted = False
 
 
 LabelMatchExpressionsT = dict[str, In | NotIn | Exists | DoesNotExist]
 
 
 class NodeLabelSchedulingStrategy(Strategy):
-    """Run on a node whose labels match `hard`. With one node, `soft` has nothing to choose."""
+    """Run on a node whose labels match `hard` and, if one of those has room, `soft`."""
 
     def __init__(
         self, hard: LabelMatchExpressionsT | None, *, soft: LabelMatchExpressionsT | None = None
@@ -139,11 +148,18 @@ class NodeLabelSchedulingStrategy(Strategy):
                 raise ValueError(f'Expected a map such as {{"key": In("value")}}, not {given!r}.')
 
     def _place(self, shape: Shape, scope: Scope, work: Work) -> Shape:
-        labels = get_runtime_context().get_node_labels()
-        for key, test in self.hard.items():
-            if not test._accepts(labels.get(key)):
-                return shape._replace(impossible=f"the only node's label {key!r} does not match.")
-        return shape
+        hard, soft = (
+            tuple(test._condition(key) for key, test in tests.items())
+            for tests in (self.hard, self.soft)
+        )
+        client = scope.client
+        hopeless = not client.settings.is_cluster and not matches(hard, client.node.labels)
+        return choose_nodes(
+            shape,
+            selectors=tuple(hard + each for each in shape.nodes.selectors),
+            preferred=soft,
+            fails_without_a_node=hopeless or shape.nodes.fails_without_a_node,
+        )
 
 
 SchedulingStrategyT = (

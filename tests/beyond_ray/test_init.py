@@ -36,14 +36,14 @@ def test_options_are_honoured(start, monkeypatch, tmp_path):
     assert ray.get_runtime_context().namespace == "job"
     assert ray.get(ray.remote(lambda: os.environ["A"]).remote()) == "1"
     assert ray.cluster_resources()["memory"] == 10**9
-    assert ray.nodes()[0]["Labels"] == {"zone": "a"}
+    assert ray.nodes()[0]["Labels"]["zone"] == "a"
     assert (tmp_path / "spill").is_dir()
 
 
 @pytest.mark.parametrize(
     "options, error, text",
     [
-        ({"address": "auto"}, ConnectionError, "real Ray"),
+        ({"address": "ray://elsewhere.invalid:10001"}, ConnectionError, "real Ray"),
         ({"runtime_env": {"pip": ["numpy"]}}, ValueError, "'pip'.*real Ray"),
         ({"enable_resource_isolation": True}, ValueError, "enable_resource_isolation.*real Ray"),
         ({"num_cpu": 1}, RuntimeError, "Unknown keyword.*num_cpu"),
@@ -60,7 +60,8 @@ def test_a_refusal_names_the_cause_and_starts_nothing(start, options, error, tex
     assert not ray.is_initialized() and psutil.Process().num_fds() <= descriptors
 
 
-def test_a_cluster_address_in_the_environment_is_refused(start, monkeypatch):
+def test_an_address_in_the_environment_must_lead_to_a_runtime(start, monkeypatch, tmp_path):
+    monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
     monkeypatch.setenv("RAY_ADDRESS", "auto")
     with pytest.raises(ConnectionError, match="RAY_ADDRESS"):
         start()

@@ -1,10 +1,10 @@
 """The real head with effects that are only written down."""
 
-import types
-
 from miniray._head.state import Head
 from miniray._launch import tuning
 from miniray._wire import messages
+from miniray._wire.ids import FOUNDER
+from miniray._wire.labels import NODE_ID
 from miniray._wire.quantities import demand_of
 
 
@@ -12,15 +12,18 @@ def shape(group=0, **resources):
     return messages.Shape(demand_of(resources), "{}", group, -1, False)
 
 
+def founder(resources, is_cluster=False):
+    settings = messages.Settings(bytes(20), "", is_cluster, False, (), False, tuning.read(None))
+    node = messages.NodeSpec("head", "", resources, {NODE_ID: "head"}, (), False, {})
+    return messages.Welcome(FOUNDER, settings, messages.Job(1), node, "{}")
+
+
 class QuietHead:
     """Workers are ready as soon as they start, and exit as soon as they are killed."""
 
     def __init__(self, **resources):
-        settings = types.SimpleNamespace(
-            session=bytes(20), resources=resources, tuning=tuning.read(None)
-        )
         self.sent, self.warnings, self.timers, self._due = [], [], [], []
-        self.head = Head(self, settings, range(0), range(0))
+        self.head = Head(self, founder(resources), range(0), range(0))
 
     def tell(self, message, client=0):
         self.head.handle(client, message, lambda _: None)
@@ -52,5 +55,5 @@ class QuietHead:
     def call_later(self, seconds, action):
         self.timers.append(action)
 
-    def warn(self, text):
+    def warn(self, text, job):
         self.warnings.append(text)

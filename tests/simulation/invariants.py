@@ -69,8 +69,11 @@ def _check_resources(world):
     scheduler = world.head.scheduler
     groups = scheduler.groups.by_id.values()
     claims = [worker.claim for worker in scheduler.workers.values() if worker.claim]
-    claims += [claim for group in groups for claim in group.claims]
-    for pool in scheduler.machine, *(bundle for group in groups for bundle in group.bundles):
+    claims += [claim for group in groups for claim in group.claims.values()]
+    for pool in (
+        scheduler.nodes.head,
+        *(bundle for group in groups for bundle in group.bundles.values()),
+    ):
         own = [claim for claim in claims if claim.pool is pool]
         for name, total in pool.total.items():
             taken = sum(claim.holding(name) for claim in own)
@@ -107,6 +110,6 @@ def check_nothing_is_left(world):
     assert not head.directory.entries, f"kept when not held: {list(head.directory.entries)}"
     assert not head.scheduler.backlog.wishes, "a request is never served"
     assert not (head.actors.by_id or head.actors.named or head.actors.children)
-    machine = head.scheduler.machine
+    machine = head.scheduler.nodes.head
     assert machine.free == machine.total, "resources do not balance at the end"
     assert len(head.scheduler.workers) <= 4, "more workers stay than there are CPUs"

@@ -4,20 +4,19 @@ import collections
 import functools
 import mmap
 import random
-import types
 
 import msgpack
 
 from miniray._head.state import Head
 from miniray._wire import messages
-from miniray._wire.ids import DRIVER
+from miniray._wire.ids import FOUNDER
+from tests.engine.head import founder
 from tests.simulation import invariants
 from tests.simulation.caller import Caller, Link
 from tests.simulation.worker import Worker
 
 RESOURCES = {"CPU": 4.0, "GPU": 1.0}
 MEMORY, DISK = range(8 * mmap.PAGESIZE), range(8 * mmap.PAGESIZE, 16 * mmap.PAGESIZE)
-TUNING = {"memory_usage_threshold": 0.95, "min_memory_free_bytes": -1}
 MOST_STEPS_TO_REST = 20_000
 
 
@@ -30,11 +29,10 @@ class World:
 
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
-        settings = types.SimpleNamespace(session=bytes(20), resources=RESOURCES, tuning=TUNING)
-        self.head = Head(self, settings, MEMORY, DISK)
+        self.head = Head(self, founder(RESOURCES), MEMORY, DISK)
         self.processes = {}  # those whose exit the head has not been told
         self.speeds = collections.defaultdict(lambda: rng.choice([0.1, 1, 1, 5]))
-        self.driver = self.processes[DRIVER] = Caller(self, DRIVER)
+        self.driver = self.processes[FOUNDER] = Caller(self, FOUNDER)
         self.timers, self.doomed = [], set()
         self.ranks, self.actors, self.blocks = {}, {}, {}
         self.calls, self.groups = [], []
@@ -186,7 +184,7 @@ class World:
     def call_later(self, seconds, action):
         self.timers.append(action)
 
-    def warn(self, text):
+    def warn(self, text, job):
         pass
 
     def reserve_disk(self, offset, size):

@@ -20,13 +20,11 @@ from miniray._client.output.long_text import Joiner
 from miniray._client.output.outlet import STALL_SECONDS, Outlet, start_thread, write_to
 from miniray._io.bell import Bell
 
-OUTPUT_FLAG = 0  # the byte of the arena's header that a worker sets after it has printed
-
 _LARGEST_PIPE = 1 << 20
 _HELD_BACK_MILLISECONDS = 5
 _CLOSE_SECONDS = 10
 
-_relays: list[OutputRelay] = []  # the one that is running, if any
+_relays: list[OutputRelay] = []  # those that are running
 os.register_at_fork(after_in_child=_relays.clear)
 
 
@@ -67,6 +65,7 @@ class OutputRelay:
             self._pipes = [_open_pipe("stdout", undo), _open_pipe("stderr", undo)]
             undo.pop_all()
         self.writing_fds = [pipe.writing_fd for pipe in self._pipes]
+        self.reading_fds = [pipe.fd for pipe in self._pipes]
         self._requests: collections.deque[Callable[[], object]] = collections.deque()
         self._outlets: list[Outlet] = []
         self._thread: threading.Thread | None = None

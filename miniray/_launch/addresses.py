@@ -1,0 +1,95 @@
+"""How a runtime is found.
+
+Its address looks like Ray's, because programs take it apart, but the port is only a number in
+the name of a door. A second door says whose runtime it is and when it started, for "auto". As on
+Ray, processes with different temporary folders do not find each other that way.
+"""
+
+from __future__ import annotations
+
+import binascii
+import contextlib
+import errno
+import os
+import socket
+import time
+
+from miniray._io import doors
+
+HOST = "127.0.0.1"
+CLUSTER_VARIABLE = "MINIRAY_CLUSTER"  # a Cluster's address, for its process and their children
+_PORTS = range(20_000, 65_536)
+_ATTEMPTS = 20
+
+
+def _neighbourhood() -> str:
+    folder = os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR") or "/tmp"
+    return f"{binascii.crc32(os.fsencode(os.path.normpath(folder))):08x}"
+
+
+def open_doors(port: int, kept: bool) -> tuple[str, list[socket.socket]]:
+    """A new runtime's address and its listening sockets. Port 0 is any that is free."""
+    role = "kept" if kept else f"{time.time_ns()}-{os.getpid()}"
+    with contextlib.ExitStack() as undo:
+        advert = doors.open_door(f"{_neighbourhood()}-{role}")
+        undo.callback(doors.close, advert)
+        port, listener = _open_port(port)
+        undo.pop_all()
+    return f"{HOST}:{port}", [listener, advert]
+
+
+def _open_port(wanted: int) -> tuple[int, socket.socket]:
+    if not isinstance(wanted, int) or not 0 <= wanted < _PORTS.stop:
+        raise ValueError(f"A port must be a number from 0 to {_PORTS[-1]}, not {wanted!r}.")
+    for _ in range(1 if wanted else _ATTEMPTS):
+        port = wanted or _PORTS[int.from_bytes(os.urandom(4), "big") % len(_PORTS)]
+        try:
+            return port, doors.open_door(str(port))
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+    raise OSError(errno.EADDRINUSE, f"Another runtime has the address {HOST}:{port}")
+
+
+def find_kept() -> socket.socket | None:
+    """The runtime of `python -m miniray start`."""
+    return doors.knock(f"{_neighbourhood()}-kept")
+
+
+def find_standing() -> socket.socket | None:
+    """A runtime that was started for others to join, which an `init` with no address does."""
+    return _find_at(os.environ.get(CLUSTER_VARIABLE, "")) or find_kept()
+
+
+def find(address: str) -> socket.socket:
+    """Raises the class that Ray does when it finds no cluster, which programs fall back on."""
+    if sock := (find_standing() or _find_any()) if address == "auto" else _find_at(address):
+        return sock
+    origin = "RAY_ADDRESS" if address == os.environ.get("RAY_ADDRESS") else "address"
+    raise ConnectionError(
+        f"Could not find any running Ray instance ({origin}={address!r}). miniray joins only its"
+        " own runtimes, on this machine: start one with `python -m miniray start`, or with"
+        ' address="local". Use real Ray for a real cluster.'
+    )
+
+
+def _find_at(address: str) -> socket.socket | None:
+    host, _, port = address.rpartition(":")
+    is_here = host in (HOST, "localhost", "[::1]", socket.gethostname())
+    return doors.knock(port) if is_here and port.isdecimal() else None
+
+
+def _find_any() -> socket.socket | None:
+    """The parent process's, or else the newest."""
+    near = [name for name in doors.names() if name.startswith(f"{_neighbourhood()}-")]
+    near.sort(key=lambda name: (name.endswith(f"-{os.getppid()}"), name), reverse=True)
+    return next(filter(None, map(doors.knock, near)), None)
+
+
+def chosen(address: str | None) -> str | None:
+    """As on Ray, the environment's address replaces none and "auto"."""
+    if not isinstance(address, str | None):
+        raise TypeError(f"address must be a string, not {type(address)}.")
+    return (
+        address if address not in (None, "", "auto") else os.environ.get("RAY_ADDRESS") or address
+    )
