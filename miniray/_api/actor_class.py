@@ -54,6 +54,8 @@ def method(*args: Any, **options: Any) -> Any:
     def annotate(function: Callable[..., Any]) -> Callable[..., Any]:
         _options.returns_of(checked, _is_generator(function))
         setattr(function, _METHOD_OPTIONS, checked)
+        for name, value in checked.items():  # Ray's marks, which libraries look for
+            setattr(function, f"__ray_{name.lstrip('_')}__", value)
         return function
 
     if args and (len(args) > 1 or options or not callable(args[0])):
@@ -208,6 +210,13 @@ class ActorClass(Generic[T]):
             f" namespace={namespace!r})."
         )
 
+    def bind(self, /, *args: Any, **kwargs: Any) -> Any:
+        """A node of a graph, which starts an actor each time that the graph is executed."""
+        from miniray.dag.class_node import ClassNode
+
+        options = dict(self._default_options)
+        return ClassNode(self._definition.cls, args, kwargs, options, _actor_class=self)
+
     def _interface(self) -> Interface:
         definition, options = self._definition, self._default_options
         default_width = _DEFAULT_ASYNC_CONCURRENCY if definition.is_async else 1
@@ -246,6 +255,10 @@ class ActorClass(Generic[T]):
         if "_definition" not in self.__dict__ or (name.startswith("__") and name != "__init__"):
             raise AttributeError(f"'ActorClass' object has no attribute '{name}'")
         return getattr(self._definition.cls, name)
+
+    def __dir__(self) -> list[str]:
+        inherited = [name for name in dir(self._definition.cls) if not name.startswith("__")]
+        return list({*super().__dir__(), *inherited})
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         name = self._definition.cls.__name__

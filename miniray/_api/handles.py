@@ -53,6 +53,27 @@ class ActorMethod:
         variant.__dict__["options"] = _options.refuse_chaining
         return variant
 
+    def bind(self, /, *args: Any, **kwargs: Any) -> Any:
+        """A node of a graph for this call, or a node for each of its several results."""
+        from miniray.dag.class_node import _bind_method
+
+        name = self._method_name
+        try:
+            _signature.check(self._parameters, len(args), tuple(kwargs))
+        except TypeError as error:
+            raise TypeError(
+                f"{error}. The function `{name}` has a signature"
+                f" `{_signature.as_signature(self._parameters)}`, but the given arguments to `bind`"
+                f" doesn't match. args: {args}. kwargs: {kwargs}."
+            ) from None
+        actor: ActorHandle[Any] = ActorHandle(self._actor, self._pickled_interface)
+        options = {**self._options, "num_returns": self._num_returns}
+        return _bind_method(actor, name, args, kwargs, options)
+
+    @property
+    def _num_returns(self) -> int | str:
+        return _signature.declared_returns(self._options, self._method.is_generator)
+
     def _remote(self, args: Any = None, kwargs: Any = None, **options: Any) -> Any:
         return self.options(**options).remote(*args or (), **kwargs or {})
 

@@ -20,7 +20,18 @@ T = TypeVar("T")
 Waitable = TypeVar("Waitable", bound="ObjectRef[Any] | ObjectRefGenerator")
 
 _TIMED_OUT = "Get timed out: some object(s) not ready."
+_MIXED_REFS = (
+    "Invalid type of object refs. 'object_refs' must be a list of CompiledDAGRefs if there is any"
+    " CompiledDAGRef within it."
+)
 _LONGEST_TIMEOUT = 9e15  # Ray counts milliseconds in 64 bits
+
+
+class GraphRef:
+    """A result of a compiled graph, which `get` asks for its own value."""
+
+    def get(self, timeout: float | None = None) -> Any:
+        raise NotImplementedError
 
 
 def put(value: T, *, _owner: object = None) -> ObjectRef[T]:
@@ -44,27 +55,34 @@ def get(object_refs: ObjectRef[T], *, timeout: float | None = None) -> T: ...
 @overload
 def get(object_refs: list[ObjectRef[T]], *, timeout: float | None = None) -> list[T]: ...
 @overload
+def get(object_refs: GraphRef, *, timeout: float | None = None) -> Any: ...
+@overload
 def get(object_refs: list[Any], *, timeout: float | None = None) -> list[Any]: ...
 def get(object_refs: Any, *, timeout: float | None = None) -> Any:
     """The value of a ref, or the values of a list of refs. A call's error is raised here."""
-    if timeout is not None:
-        timeout = None if timeout == -1 else _seconds(timeout)
+    seconds = None if timeout is None or timeout == -1 else checked_timeout(timeout)
     if type(object_refs) is ObjectRef:
-        if object_refs._value is None and not waiting.wait_for_one(object_refs, timeout):
+        if object_refs._value is None and not waiting.wait_for_one(object_refs, seconds):
             raise GetTimeoutError(f"{_TIMED_OUT} {delays.explain([object_refs])}")
         return object_refs._client.value_of(object_refs)
     if isinstance(object_refs, ObjectRefGenerator):
         return object_refs
     if not isinstance(object_refs, list):
+        if isinstance(object_refs, GraphRef):
+            return object_refs.get(timeout)
         _refuse_unowned(object_refs)
         raise ValueError(
             f"Invalid type of object refs, {type(object_refs)}, is given. 'object_refs' must"
             " either be an ObjectRef or a list of ObjectRefs."
         )
-    return _get_all(object_refs, timeout)
+    if object_refs and isinstance(object_refs[0], GraphRef):
+        if not all(isinstance(ref, GraphRef) for ref in object_refs):
+            raise ValueError(_MIXED_REFS)
+        return [ref.get(timeout) for ref in object_refs]
+    return _get_all(object_refs, seconds)
 
 
-def _seconds(timeout: Any) -> float:
+def checked_timeout(timeout: Any) -> float:
     try:
         if 0 <= timeout < _LONGEST_TIMEOUT:
             return float(timeout)
@@ -90,6 +108,8 @@ def _get_all(refs: list[ObjectRef[Any]], timeout: float | None) -> list[Any]:
     for ref in refs:
         if type(ref) is not ObjectRef:
             _refuse_unowned(ref)
+            if any(isinstance(each, GraphRef) for each in refs):
+                raise ValueError(_MIXED_REFS)
             raise TypeError(
                 f"Attempting to call `get` on the value {ref!r}, which is not an ray.ObjectRef."
             )
@@ -130,7 +150,7 @@ def wait(
         given = f"a single {kinds} {ray_waitables}" if single else type(ray_waitables)
         raise TypeError(f"wait() expected a list of {kinds}, got {given}")
     if timeout is not None:
-        timeout = _seconds(timeout)
+        timeout = checked_timeout(timeout)
     client = (process.scope or _session.scope()).client
     if not ray_waitables:
         return [], []

@@ -98,6 +98,27 @@ class RemoteFunction(Generic[T]):
         variant.__dict__["options"] = _options.refuse_chaining
         return variant
 
+    def bind(self, /, *args: Any, **kwargs: Any) -> Any:
+        """A node of a graph, which makes this call when the graph is executed."""
+        from miniray.dag.function_node import FunctionNode
+
+        options = dict(self._default_options)
+        if "options" in self.__dict__:  # Ray reports `max_calls` only as the decorator's
+            options.pop("max_calls", None)
+        elif max_calls := self._max_calls:
+            options["max_calls"] = max_calls
+        return FunctionNode(self._function, args, kwargs, options, _function=self)
+
+    @property
+    def _num_returns(self) -> int | str:
+        return _signature.declared_returns(self._default_options, self._definition.is_generator)
+
+    @property
+    def _max_calls(self) -> int:
+        """A GPU's memory is given back only when its process ends."""
+        options = self._default_options
+        return int(_options.value_or(options, "max_calls", 1 if options.get("num_gpus") else 0))
+
     def _remote(self, args: Any = None, kwargs: Any = None, **options: Any) -> Any:
         return self.options(**options).remote(*args or (), **kwargs or {})
 
@@ -106,14 +127,12 @@ class RemoteFunction(Generic[T]):
         inherited = scope.inherited
         exported = definition.code_for(client)
         shape = placing.shape_of_task(scope, options, definition.name)
-        # A GPU's memory is given back only when its process ends.
-        max_calls = _options.value_or(options, "max_calls", 1 if options.get("num_gpus") else 0)
         routine = _options.routine_of(
             options,
             definition.name,
             definition.is_generator,
             code=exported.digest,
-            max_calls=max_calls,
+            max_calls=self._max_calls,
             module=definition.module,
         )
         usual_retries = int(os.environ.get("RAY_TASK_MAX_RETRIES", _DEFAULT_MAX_RETRIES))

@@ -66,10 +66,19 @@ def positional_counts(parameters: Parameters) -> range:
 
 @functools.lru_cache(maxsize=4096)
 def check(parameters: Parameters, count: int, keywords: tuple[str, ...]) -> None:
-    signature = inspect.Signature(
+    as_signature(parameters).bind(*range(count), **dict.fromkeys(keywords))
+
+
+def as_signature(parameters: Parameters) -> inspect.Signature:
+    """Every default is None in it."""
+    return inspect.Signature(
         [
             Parameter(name, kind, default=None if has_default else Parameter.empty)  # type: ignore[arg-type]
             for name, kind, has_default in parameters
         ]
     )
-    signature.bind(*range(count), **dict.fromkeys(keywords))
+
+
+def declared_returns(options: dict[str, Any], is_generator: bool) -> int | str:
+    returns: int | str | None = options.get("num_returns")
+    return ("streaming" if is_generator else 1) if returns is None else returns

@@ -38,6 +38,7 @@ class Scope:
         self.grant: messages.Grant | None = None
         self.actor: messages.CreateActor | None = None
         self.restarted = False
+        self.has_ended = False  # in local mode, threads outlive their worker
         self.running: Running | None = None
         self.serving_thread = 0
         self.cancelled: set[int] = set()

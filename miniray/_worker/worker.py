@@ -200,7 +200,7 @@ class Worker:
 
     def cut_off(self) -> None:
         """From any thread: start no more calls, send no more replies, and end when possible."""
-        self._takes_no_calls = True
+        self._takes_no_calls = self._scope.has_ended = True
         for caller in list(self._callers.values()):
             caller.hang_up()
         self._post(_raise, SystemExit(1))
@@ -308,6 +308,7 @@ class Worker:
 
     def close(self) -> None:
         """Drops the instance, so that its finalizer runs."""
+        self._scope.has_ended = True
         self._client.workers.pop(self._scope.worker, None)
         for caller in list(self._callers.values()):
             caller.bindings.clear()

@@ -217,6 +217,18 @@ class RaySystemError(RayError):
         self.traceback_str = traceback_str
 
 
+class RayChannelError(RaySystemError):
+    """The compiled graph has been torn down."""
+
+
+class RayChannelTimeoutError(RayChannelError, TimeoutError):
+    """A compiled graph's result did not come in time."""
+
+
+class RayCgraphCapacityExceeded(RaySystemError):
+    """A compiled graph has too many executions in flight, or too many results unread."""
+
+
 class ObjectLostError(RayError):
     """The object no longer exists."""
 

@@ -63,17 +63,5 @@ class StreamingGeneratorReplayInconsistentError(RaySystemError):
     """A retried generator gave another number of items."""
 
 
-class RayChannelError(RaySystemError):
-    """A compiled graph's channel failed."""
-
-
-class RayChannelTimeoutError(RayChannelError, TimeoutError):
-    """A compiled graph's channel ran out of time."""
-
-
-class RayCgraphCapacityExceeded(RaySystemError):
-    """A compiled graph has too many results pending."""
-
-
 class RayDirectTransportError(RaySystemError):
     """A transfer between accelerators failed."""
