@@ -142,7 +142,7 @@ def wait(
 ) -> tuple[list[Waitable], list[Waitable]]:
     """Wait until `num_returns` are ready. Returns (ready, the rest), each in the given order.
 
-    Every object is local, so `fetch_local` makes no difference.
+    In a cluster, `fetch_local` gives this node a copy of those that are ready.
     """
     if not isinstance(ray_waitables, list):
         kinds = "ray.ObjectRef or ray.ObjectRefGenerator"
@@ -165,6 +165,8 @@ def wait(
     positions = waiting.wait_for_some(client, refs, int(num_returns), timeout)
     if client.behind[0]:
         client.catch_up()
+    if client.lineage and fetch_local:
+        client.note_copies(refs[position]._value for position in positions)
     ready, rest = [ray_waitables[position] for position in positions], ray_waitables[:]
     if len(positions) == 1:
         del rest[positions[0]]

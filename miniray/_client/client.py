@@ -9,7 +9,7 @@ import os
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from miniray._client import codec, observer, output
 from miniray._client.actors import Actors
@@ -33,6 +33,9 @@ from miniray._wire import id_types, ids, messages
 from miniray._wire.calls import Routine
 from miniray._wire.framing import Frame
 from miniray.exceptions import RaySystemError, TaskCancelledError
+
+if TYPE_CHECKING:
+    from miniray._client.lineage import Lineage
 
 SHUT_DOWN = "This ref or handle belongs to a run of miniray that has been shut down."
 _FORKED = (
@@ -87,23 +90,42 @@ class Client:
             messages.ActorDown: self.actors.on_down,
             messages.CancelObject: self.cancels.on_request_of_borrower,
         }
+        self.lineage = self._keep_lineage() if self.settings.is_cluster else None
         self.steward.watch(head.fd, self._hear_head)
+
+    def _keep_lineage(self) -> Lineage:
+        from miniray._client.lineage import Lineage
+
+        lineage = Lineage(self)
+        self._handlers[messages.BlocksLost] = lineage.on_lost
+        self._handlers[messages.Unfulfil] = lineage.on_unfulfil
+        return lineage
 
     # Values.
 
     def put(self, value: object) -> ObjectRef[Any]:
-        return new_ref(self, self.next_id(), codec.encode(self, value), None)
+        return new_ref(self, self.next_id() | ids.PUT, codec.encode(self, value), None)
 
     def value_of(self, ref: ObjectRef[Any]) -> Any:
-        assert ref._value is not None
         if self.behind[0]:
             self.catch_up()
-        return codec.decode(self, ref._value)
+        return codec.decode(self, ref._value or self.settled(ref))
 
     def values_of(self, refs: list[Any]) -> list[Any]:
         if self.behind[0]:
             self.catch_up()
-        return [codec.decode(self, ref._value) for ref in refs]
+        return [codec.decode(self, ref._value or self.settled(ref)) for ref in refs]
+
+    def settled(self, ref: ObjectRef[Any]) -> Value:
+        """The value of a ref that has been seen ready, though its node may since have gone."""
+        if value := ref._value:
+            return value
+        assert self.lineage is not None
+        return self.lineage.before_loss(ref)
+
+    def note_copies(self, values: Iterable[Value | None]) -> None:
+        if self.lineage:
+            self.lineage.copied(values)
 
     def catch_up(self) -> None:
         self.check_open()
@@ -112,6 +134,8 @@ class Client:
     def resolve(self, ref: ObjectRef[Any], value: Value) -> None:
         with self.lock:
             if ref._value is None:
+                if self.lineage:
+                    self.lineage.note_result(ref, value)
                 ref._value = value
             if isinstance(value, Failure):
                 self.board.failures += 1

@@ -72,6 +72,7 @@ def _unwrap(client: Client, parcel: Parcel, private: bool) -> Any:
     body, sizes, ref_ids, block = parcel.payload
     refs = client.objects.adopt(ref_ids) if ref_ids else None
     if block:
+        client.note_copies([parcel])
         view = client.arena.view(body, sum(sizes) + ALIGNMENT * len(sizes), parcel.keeps)
     else:
         view = aligned_copy(body) if len(sizes) > 1 else memoryview(body)

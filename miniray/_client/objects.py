@@ -136,6 +136,12 @@ class Objects:
             if payload is None:
                 self._client.watch(ref, functools.partial(self._fulfil, ref))
 
+    def promise_again(self, refs: list[ObjectRef[Any]]) -> None:
+        """For refs of this process that have lost their values."""
+        if published := [ref for ref in refs if ref._id in self.registered]:
+            self._head.tell(messages.Unfulfil([ref._id for ref in published]))
+            self._keep_promises(published, [(ref._id, None) for ref in published])
+
     def _unpublished(self, roots: Iterable[ObjectRef[Any]]) -> list[ObjectRef[Any]]:
         found: dict[ObjectRef[Any], None] = {}
         stack = list(roots)
@@ -149,9 +155,9 @@ class Objects:
         return list(found)
 
     def _fulfil(self, ref: ObjectRef[Any]) -> None:
-        assert ref._value is not None
         with self._lock:
-            self._head.tell(messages.Fulfil(ref._id, payload_of(ref._value)))
+            if ref._value is not None:  # or it has been lost, and promised again
+                self._head.tell(messages.Fulfil(ref._id, payload_of(ref._value)))
 
     def pin(self, ref: ObjectRef[Any]) -> None:
         if not self._client.closed:

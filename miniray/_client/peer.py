@@ -58,7 +58,7 @@ class Peer:
             self._define(target)
         inputs = call.dependencies
         if inputs:
-            inputs = [(slot, payload_of(ref._value)) for slot, ref in inputs]  # type: ignore[arg-type,misc]
+            inputs = [(slot, payload_of(self._client.settled(ref))) for slot, ref in inputs]  # type: ignore[misc]
         return pack_plain((CALL, call.id, target.key, call.arguments, inputs))
 
     def send(self, call: Call, ticket: bytes = b"") -> None:

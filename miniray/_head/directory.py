@@ -55,10 +55,22 @@ class Directory:
             return
         self._promised[maker_of(id_)].discard(id_)
         entry.payload = payload
-        entry.contains = self.pin(ids_in(payload))
+        entry.contains = [*entry.contains, *self.pin(ids_in(payload))]
         watchers, entry.watchers = entry.watchers, []
         for watcher in watchers:
             watcher(payload)
+
+    def unfulfil(self, ids: Iterable[int]) -> list[int]:
+        """Returns those that had a value. What it mentioned stays, for those who still read it."""
+        had = [id_ for id_ in ids if id_ in self.entries and self.entries[id_].payload is not None]
+        for id_ in had:
+            self.entries[id_].payload = None
+            self._promised[maker_of(id_)].add(id_)
+        return had
+
+    def lose_with_owner(self, ids: Iterable[int]) -> None:
+        for id_ in ids:
+            self.entries[id_].payload = self._loss(OwnerDiedError, id_)
 
     def payload_of(self, id_: int) -> Payload | None:
         """None while it is pending."""

@@ -72,7 +72,8 @@ class Scheduler:
         if not choice.fails_without_a_node or request.shape.group:
             return False
         if not (pools := request.pools()):
-            reason = f"the node with {describe(choice.selectors[0])} doesn't exist any more or is infeasible."
+            wanted = describe(choice.selectors[0])
+            reason = f"the node with {wanted} doesn't exist any more or is infeasible."
         elif choice.fails_when_busy and all(pool.lacking(request.demand) for pool in pools):
             reason = "the node that it must run on is busy, and _fail_on_unavailable is set."
         else:

@@ -12,6 +12,7 @@ from miniray._head.directory import Directory
 from miniray._head.effects import Effects
 from miniray._head.garbage import Garbage
 from miniray._head.leases import Lease, Leases
+from miniray._head.locations import Locations
 from miniray._head.memory import MemoryGuard
 from miniray._head.notes import Notes
 from miniray._head.reports import Reports
@@ -39,6 +40,7 @@ class Head:
         self.blocks = Blocks(effects, memory, disk)
         self.directory = directory = Directory(settings.session)
         self.scheduler = Scheduler(effects, self._later, founder, self._has_dependants)
+        self.locations = Locations(effects, directory, self.clients, founder.node.id)
         self.leases = Leases(effects, self.scheduler)
         self.actors = Actors(effects, self.scheduler, directory, settings.session)
         self.reports = Reports(effects)
@@ -52,6 +54,10 @@ class Head:
             messages.TakeHold: lambda client, m: directory.hold(client, m.ids),
             messages.HandOver: self._hand_over,
             messages.Fetch: self._fetch,
+            messages.Copied: self.locations.copied,
+            messages.Locate: self.locations.locate,
+            messages.Unfulfil: self.locations.unfulfil,
+            messages.LossHeard: self.locations.loss_heard,
             messages.OpenChannel: self.actors.open_channel,
             messages.CloseChannel: self.actors.close_channel,
             messages.FindActor: self.actors.find,
@@ -156,6 +162,7 @@ class Head:
         self.leases.drop_client(client)
         self.actors.drop_client(client)
         self.directory.drop_client(client)
+        self.locations.drop_client(client)
 
     def _remove_node(self, message: messages.RemoveNode, then: Callable[[], None]) -> None:
         nodes, node = self.scheduler.nodes, message.node
@@ -169,7 +176,7 @@ class Head:
         def exited(worker: Worker | None) -> None:
             remaining.discard(worker)
             if not remaining:
-                then()
+                self.locations.lose_node(node, then)
 
         for worker in remaining:
             worker.after_exit.append(functools.partial(exited, worker))
@@ -207,9 +214,14 @@ class Head:
         if isinstance(place, str) or self.blocks.is_on_disk(place[0]):
             self.garbage.request_collection()
         if not isinstance(place, str):
-            free = functools.partial(self.blocks.free, place[0], message.size)
+            free = functools.partial(self._free, message, place[0])
             self.directory.create(message.block, client, free)
+            self.locations.add(message.block, client)
         return place
+
+    def _free(self, allocation: messages.Allocate, offset: int) -> None:
+        self.blocks.free(offset, allocation.size)
+        self.locations.forget(allocation.block)
 
     def _hand_over(self, _: int, message: messages.HandOver) -> None:
         if message.holder in self.clients:
@@ -260,6 +272,8 @@ class Head:
         if worker is None:
             return
         worker.pid = message.pid
+        if self.scheduler.is_cluster:
+            self.locations.homes[client] = worker.environment.node
         problem = message.setup_error or message.hook_failure
         if problem is None:
             self.scheduler.mark_ready(worker)

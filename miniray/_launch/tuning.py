@@ -9,6 +9,7 @@ from typing import Any
 
 # Each one's default, least and most.
 _SETTINGS = {
+    "lineage_pinning_enabled": (1, 0, 1),
     "memory_monitor_refresh_ms": (250, 0, 1e12),
     "memory_usage_threshold": (0.95, 0, 1),
     "min_memory_free_bytes": (-1, -1, 2.0**63),
@@ -17,6 +18,7 @@ _SETTINGS = {
     "task_oom_retries": (-1, -1, 2.0**64),
     "task_retry_delay_ms": (1000, 0, 1e9),
 }
+_TRUTHS = {"true": 1, "false": 0}
 
 
 def read(system_config: Mapping[str, Any] | None) -> dict[str, float]:
@@ -26,7 +28,7 @@ def read(system_config: Mapping[str, Any] | None) -> dict[str, float]:
         if system_config and name in system_config:
             origin, given = f"_system_config[{name!r}]", system_config[name]
         try:
-            tuning[name] = float(given)
+            tuning[name] = float(_TRUTHS.get(str(given).lower(), given))
         except (TypeError, ValueError, OverflowError):
             tuning[name] = math.nan
         if not least <= tuning[name] <= most:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 FOUNDER = 0  # the client of the process that started the runtime
 _SERIAL_BITS = 40
 _ID_BYTES = 8
+PUT = 1 << (_SERIAL_BITS - 1)  # set in the id of an object that `put` made
 
 
 def id_source(client: int) -> Callable[[], int]:

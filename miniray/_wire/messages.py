@@ -135,6 +135,38 @@ class CollectGarbage(NamedTuple):
     """Resources or room in the arena are short."""
 
 
+class Copied(NamedTuple):
+    """-> None. In a cluster: the sender has read these blocks, so its node has a copy."""
+
+    blocks: Sequence[int]
+
+
+class Locate(NamedTuple):
+    """-> the nodes of each. For an id that is not a block, that of the process that made it."""
+
+    ids: Sequence[int]
+
+
+class BlocksLost(NamedTuple):
+    """They were only on a node that has been removed. It needs a `LossHeard`."""
+
+    node: str
+    blocks: Sequence[int]
+
+
+class LossHeard(NamedTuple):
+    node: str
+
+
+class Unfulfil(NamedTuple):
+    """These objects no longer have the value that they had. The head relays it to their holders.
+
+    From their owner, it is a new promise to send `Fulfil`.
+    """
+
+    ids: Sequence[int]
+
+
 # Leases.
 
 

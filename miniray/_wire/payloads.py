@@ -29,3 +29,12 @@ def ids_in(payload: Payload) -> tuple[int, ...]:
         return ()
     _, _, ref_ids, block = payload
     return (*ref_ids, block) if block else tuple(ref_ids)
+
+
+def is_failure(payload: Payload) -> bool:
+    return not isinstance(payload, bytes) and len(payload) == 1
+
+
+def block_of(payload: Payload) -> int:
+    """0 for a value that is not in the arena."""
+    return 0 if isinstance(payload, bytes) or len(payload) == 1 else int(payload[3])

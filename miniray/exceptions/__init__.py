@@ -249,6 +249,22 @@ class OwnerDiedError(ObjectLostError):
     _why = "The object's owner has exited: the process that made the ref died first."
 
 
+class ObjectReconstructionFailedError(ObjectLostError):
+    """The object was lost with its node, and cannot be computed again."""
+
+    def __init__(
+        self,
+        object_ref_hex: str,
+        reason: str | None = None,
+        reason_message: str | None = None,
+        owner_address: bytes | None = None,
+        call_site: str = "",
+    ) -> None:
+        self.reason, self.reason_message = reason, reason_message or "It cannot be computed again."
+        self._why = f"Its node was removed.\n\n[{reason or 'UNKNOWN'}] {self.reason_message}"
+        super().__init__(object_ref_hex, owner_address, call_site)
+
+
 class NodeDiedError(RayError):
     """The node that ran the task was removed, and the task has no retry left."""
 

@@ -43,10 +43,6 @@ class ObjectFreedError(ObjectLostError):
     """The object was freed by hand."""
 
 
-class ObjectReconstructionFailedError(ObjectLostError):
-    """The object was lost, and could not be computed again."""
-
-
 class ReferenceCountingAssertionError(ObjectLostError, AssertionError):
     """The object was deleted while a ref to it was in use."""
 
