@@ -6,6 +6,7 @@ import atexit
 import codecs
 import contextlib
 import functools
+import importlib
 import io
 import os
 import queue
@@ -22,6 +23,9 @@ from miniray._io import signals
 STALL_SECONDS = 1.0  # nobody waits for it, and its text is kept instead
 _DROP_SECONDS = 3.0  # text beyond the most that is kept is dropped
 _EXIT_SECONDS = 10.0  # the interpreter exits without it
+
+PROGRESS_MARK = "__miniray_progress__"  # what follows on the line is the state of a bar
+_PROGRESS_MODULE = "miniray._client.output.progress"
 
 _BYTES_AHEAD = 1 << 18  # of a stream that is slow, but not stalled
 _MOST_BYTES_KEPT = 1 << 24
@@ -147,7 +151,7 @@ class Outlet:
                 return
             self._inside = name
             if not self._abandoned:
-                write_to(stream, text)
+                _writer_for(text)(stream, text)
         except BrokenPipeError:
             _broken_pipes.add(name)
         except BaseException:  # the stream is the user's, and may be anything
@@ -172,6 +176,12 @@ class Outlet:
         if lost and _poll(2, 0) == select.POLLOUT:
             with contextlib.suppress(OSError):
                 os.write(2, _drop_notice(lost).encode())
+
+
+def _writer_for(text: str) -> Any:
+    if PROGRESS_MARK in text or _PROGRESS_MODULE in sys.modules:
+        return importlib.import_module(_PROGRESS_MODULE).write_around_bars
+    return write_to
 
 
 def _drop_notice(count: int) -> str:
