@@ -52,10 +52,15 @@ class Connection:
             self._reader.read()
             self._deliver()
         except ProtocolError as error:
-            self.fault = error
-        if self.fault or self._reader.ended:
-            self._loop.remove_reader(self._fd)
-            self._on_end()
+            self.end(error)
+        else:
+            if self._reader.ended:
+                self.end(None)
+
+    def end(self, fault: ProtocolError | None) -> None:
+        self.fault = fault
+        self._loop.remove_reader(self._fd)
+        self._on_end()
 
     def _deliver(self) -> None:
         for frame in self._reader.take():

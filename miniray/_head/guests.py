@@ -29,6 +29,7 @@ _WORKERS_ONLY = (
     messages.Leaving,
     messages.SetBlocked,
     messages.HandOver,
+    messages.Expel,
 )
 
 

@@ -17,7 +17,7 @@ from miniray._head.effects import Environment
 from miniray._head.state import Head
 from miniray._store.arena import HEADER_SIZE, Arena
 from miniray._wire import messages
-from miniray._wire.framing import Frame, pack
+from miniray._wire.framing import Frame, ProtocolError, pack
 from miniray._wire.ids import FOUNDER
 
 
@@ -109,8 +109,20 @@ class Server:
 
         if isinstance(message, messages.Imported):
             self._host.note_imports(message)
+        elif isinstance(message, messages.Expel):
+            answer(self._expel(message, client))
         else:
             self.head.handle(client, message, answer)
+
+    def _expel(self, message: messages.Expel, victim: int) -> bool:
+        """Within one job the worker dies instead, and its callers get an error for that."""
+        origin, culprit = self.head.scheduler.origin_under, message.client
+        if culprit not in self._links:
+            return True
+        if culprit == FOUNDER or origin(culprit).job == origin(victim).job:
+            return False
+        self._links[culprit].end(ProtocolError(f"was told that it sent a worker {message.error}"))
+        return True
 
     def _crash(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
         """State that may be half changed cannot be trusted, and clients notice the exit."""

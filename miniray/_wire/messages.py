@@ -409,6 +409,13 @@ class Stop(NamedTuple):
     """Ends a runtime that is kept. The sender's socket ends when every process has."""
 
 
+class Expel(NamedTuple):
+    """-> whether the client was cut off, as one of another job is. It sent a worker nonsense."""
+
+    client: int
+    error: str
+
+
 class Warn(NamedTuple):
     """For a driver that has joined, and so does not see what the head prints."""
 

@@ -17,7 +17,7 @@ from miniray._io.bell import Bell
 from miniray._io.poller import Poller
 from miniray._wire import calls, ids, messages
 from miniray._wire.calls import CALL, CALL_ID
-from miniray._wire.framing import Frame, not_a_message
+from miniray._wire.framing import Frame, ProtocolError, not_a_message
 from miniray._wire.interface import load_interface
 from miniray._wire.payloads import Payload, failure_payload
 from miniray._worker import inputs, output, results
@@ -69,32 +69,39 @@ class Worker:
 
     def _serve_caller(self, caller: Caller) -> None:
         reader, scope, run = caller.reader, self._scope, self._executor.run
-        reader.read()
-        frames = iter(reader.take())
-        for frame in frames:
-            if type(frame) is not tuple or not frame:
-                raise not_a_message(frame)
-            if frame[0] != CALL:
-                if frame[0] == calls.LEASE:
-                    scope.accept(messages.as_grant(frame[1]))
-                else:
-                    caller.define(frame)
-                continue
-            binding = caller.bindings[frame[2]]
-            routine = binding.routine
-            if self._takes_no_calls:
-                continue
-            if self._lanes:
-                lane = self._lanes.get(routine.concurrency_group) or self._open_system_lane(routine)
-                lane.submit((caller, binding, frame))
-            elif scope.actor or caller.draw(frame[CALL_ID]):
-                scope.running = frame[CALL_ID], routine
-                run(caller, binding, frame)
-                if routine.max_calls or self._dismissed:
-                    self._count_run(routine)
-                if caller.is_behind:
-                    self._park(caller, frames)
-                    return
+        try:
+            reader.read()
+            frames = iter(reader.take())
+            for frame in frames:
+                if type(frame) is not tuple or not frame:
+                    raise not_a_message(frame)
+                if frame[0] != CALL:
+                    if frame[0] == calls.LEASE:
+                        scope.accept(messages.as_grant(frame[1]))
+                    else:
+                        caller.define(frame)
+                    continue
+                binding = caller.bindings[frame[2]]
+                routine = binding.routine
+                if self._takes_no_calls:
+                    continue
+                if self._lanes:
+                    lane = self._lanes.get(routine.concurrency_group) or self._open_system_lane(
+                        routine
+                    )
+                    lane.submit((caller, binding, frame))
+                elif scope.actor or caller.draw(frame[CALL_ID]):
+                    scope.running = frame[CALL_ID], routine
+                    run(caller, binding, frame)
+                    if routine.max_calls or self._dismissed:
+                        self._count_run(routine)
+                    if caller.is_behind:
+                        self._park(caller, frames)
+                        return
+        except (ProtocolError, LookupError, TypeError, ValueError) as error:
+            if not self._client.ask(messages.Expel(caller.client, repr(error))):
+                raise
+            reader.ended = True
         if reader.ended:
             (self._reading_lane or self._poller).unregister(caller.fd)
             self._callers.pop(caller.fd).close()
