@@ -16,12 +16,14 @@ from miniray._dropin.alias import install
 _USAGE = """\
 usage: python -m miniray run SCRIPT [ARGUMENT ...]
        python -m miniray run -m MODULE [ARGUMENT ...]
-       python -m miniray start | stop [--help]
+       python -m miniray start | stop | status | stack [--help]
        python -m miniray placeholder [VERSION]
 
 run          Runs a program in which `import ray` gives miniray.
 start        Starts a runtime that stays alive between scripts.
 stop         Stops that runtime.
+status       Shows a running runtime's resources, actors and queues.
+stack        Shows where each of its drivers and workers is.
 placeholder  Writes an empty wheel of Ray to this folder, so that pip leaves real Ray out."""
 
 
@@ -38,7 +40,7 @@ def main(arguments: list[str]) -> None:
             from miniray._dropin import placeholder
 
             placeholder.main(*version)
-        case ["start" | "stop", *_]:
+        case ["start" | "stop" | "status" | "stack", *_]:
             from miniray import _commands
 
             sys.exit(_commands.main(arguments))

@@ -199,6 +199,10 @@ class ActorClass(Generic[T]):
             code=payload_of(exported.value),
             arguments=arguments,
             dependencies=[(slot, ref._id) for slot, ref in dependencies],
+            class_name=definition.cls.__qualname__,
+            parent=client.current_call_id()
+            if value_or(options, "enable_task_events", True)
+            else None,
         )
         actor, interface = client.create_actor(creation, [ref for _, ref in dependencies])
         del keeps  # the head holds the arguments from here on
@@ -246,7 +250,6 @@ class ActorClass(Generic[T]):
             ordered=not unordered,
             max_task_retries=value_or(options, "max_task_retries", 0),
             max_pending_calls=count_or(options, "max_pending_calls", -1),
-            qualified_name=definition.cls.__qualname__,
             recorded=value_or(options, "enable_task_events", True),
         )
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from time import time
 from typing import TYPE_CHECKING, Any, Protocol
 
 from miniray._client import codec
-from miniray._client.observer import Setback, Subject
+from miniray._client.observer import Called
 from miniray._client.refs import ObjectRef, new_ref
 from miniray._client.streams import ObjectRefGenerator, Stream
 from miniray._client.values import Failure, Parcel
 from miniray._wire import calls, inspection, serialization
 from miniray._wire.payloads import Payload
+from miniray._wire.records import LONGEST_ERROR, Setback
 
 if TYPE_CHECKING:
     from miniray._client.client import Client
@@ -61,7 +63,7 @@ class Target:
         self.code = code
         self.actor = actor  # keeps it alive while calls are out
         self._returns = routine.returns
-        self.subject: Subject = routine, actor._id if actor else 0, getattr(route, "shape", None)
+        self.called: Called = routine, actor._id if actor else 0, getattr(route, "shape", None)
         self.observer = client.observer if routine.recorded else None
 
     def submit(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -87,7 +89,7 @@ class Target:
                     client.check_open()
                 self.route.submit(call)
         if observer := self.observer:
-            observer.submitted((id_, self.subject, call.parent, time()))
+            observer.submitted((id_, self.called, call.parent, time()))
         return result
 
 
@@ -116,6 +118,12 @@ class Call:
     def done(self) -> bool:
         return self.ref._value is not None
 
+    @property
+    def oldest_sent(self) -> Call | None:
+        """Of the unanswered calls that were sent to the same worker."""
+        sent = list(itertools.islice(self.peer.inflight.values(), 1)) if self.peer else []
+        return sent[0] if sent else None
+
     def shape_results(self, returns: int) -> Any:
         client = self.target.client
         if returns == calls.STREAMING:
@@ -139,6 +147,7 @@ class Call:
         if observer := self.target.observer:
             kind = "cancelled" if self.cancelled else "raised" if raised else "lost"
             error: Any = final.payload[0] if final and kind == "lost" else b""
+            error = error if len(error) <= LONGEST_ERROR else b""
             worker = self.peer.worker if self.peer else 0
             observer.failed(
                 Setback(self.id, self.attempt, worker, time(), bool(final), kind, error)

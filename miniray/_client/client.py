@@ -6,12 +6,11 @@ import functools
 import gc
 import itertools
 import os
-import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from miniray._client import codec, observer, output
+from miniray._client import accounts, codec, observer, output
 from miniray._client.actors import Actors
 from miniray._client.call import Call, Route
 from miniray._client.callbacks import Callbacks
@@ -57,6 +56,7 @@ class Client:
         self.head = head
         self.ask, self.tell, self.lock = head.ask, head.tell, head.lock
         self.arena = arena
+        self.id = welcome.client
         self.next_id = ids.id_source(welcome.client)
         self.closed = False
         self.observer = observer.make(self.settings.tuning)
@@ -86,6 +86,7 @@ class Client:
             messages.LeaseRecalled: self.tasks.on_recalled,
             messages.WorkerGone: self.tasks.on_gone,
             messages.CollectGarbage: lambda _: self.callbacks.run(self.collect_garbage),
+            messages.AccountWanted: functools.partial(accounts.answer, self),
             messages.Warn: lambda message: output.report(message.text),
             messages.ActorDown: self.actors.on_down,
             messages.CancelObject: self.cancels.on_request_of_borrower,
@@ -186,8 +187,6 @@ class Client:
             return namesake
         self.objects.granted(hold.id)
         self.actors.shapes[creation.actor] = creation.shape
-        if self.observer:
-            self.observer.submitted((creation.actor, None, self.current_call_id(), time.time()))
         return self.adopt([hold.id])[0], creation.interface
 
     def channel_for(self, actor: int, caller: int, ordered: bool, most_pending: int) -> Route:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -40,14 +39,13 @@ def _describe(call: Call | None, links: int) -> str:
         return f"{name}, which has failed and will be retried"
     if isinstance(target.route, Channel):
         return f"{name}, {_place_at_actor(call, target.route, links)}"
-    if call.peer and _oldest(call) is call:
+    if call.oldest_sent is call:
         return f"{name}, which is running"
-    return f"{name}, which is queued for a worker{_needs(target.subject[2], ' with')}"
+    return f"{name}, which is queued for a worker{_needs(target.called[2], ' with')}"
 
 
 def _place_at_actor(call: Call, channel: Channel, links: int) -> str:
-    if call.peer:
-        oldest = _oldest(call)
+    if oldest := call.oldest_sent:
         if oldest is call or not channel.ordered:
             return "which its actor has been sent and has not finished"
         return f"which is queued behind {oldest.target.routine.name}()"
@@ -58,12 +56,6 @@ def _place_at_actor(call: Call, channel: Channel, links: int) -> str:
     shape = call.target.client.actors.shapes.get(channel.actor)
     needs = _needs(shape, "") or " resources"
     return f"whose actor has not started: it is waiting for{needs}, or for its constructor"
-
-
-def _oldest(call: Call) -> Call:
-    """Of those that were sent to the same worker."""
-    sent = list(itertools.islice(call.peer.inflight.values(), 1)) if call.peer else []
-    return sent[0] if sent else call
 
 
 def _needs(shape: Shape | None, preposition: str) -> str:

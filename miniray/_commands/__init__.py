@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 
-from miniray._commands import keeping
+from miniray._commands import keeping, looking
 from miniray.exceptions import RayError
 
 
@@ -13,6 +13,7 @@ def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m miniray")
     commands = parser.add_subparsers(required=True)
     keeping.add_commands(commands)
+    looking.add_commands(commands)
     options = parser.parse_args(arguments)
     try:
         options.command(options)

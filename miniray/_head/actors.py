@@ -72,6 +72,7 @@ class Actors:
             weakref.WeakSet
         )
         self.children: dict[int, set[Actor]] = collections.defaultdict(set)
+        self.on_forgotten: Callable[[Actor], None] = lambda actor: None
 
     def create(self, client: int, creation: CreateActor) -> tuple[int, bytes] | None:
         if creation.name and (creation.namespace, creation.name) in self.named:
@@ -224,8 +225,11 @@ class Actors:
 
     def _out_of_scope(self, actor: Actor) -> None:
         del self.by_id[actor.id]
-        if actor.death is not None:
-            return
+        if actor.death is None:
+            self._retire(actor)
+        self.on_forgotten(actor)
+
+    def _retire(self, actor: Actor) -> None:
         death = on_purpose("all references to the actor were removed")
         self.end(actor, self._died(actor, death.reason))
         worker = actor.worker

@@ -11,6 +11,8 @@ from miniray._head.blocks import Blocks
 from miniray._head.directory import Directory
 from miniray._head.effects import Effects
 from miniray._head.garbage import Garbage
+from miniray._head.history import History
+from miniray._head.inquiries import Inquiries
 from miniray._head.leases import Lease, Leases
 from miniray._head.locations import Locations
 from miniray._head.memory import MemoryGuard
@@ -47,6 +49,8 @@ class Head:
         self.garbage = Garbage(effects, self.clients)
         self.stalls = Stalls(effects, self.scheduler, self.leases, self.actors, self.garbage)
         self.memory = MemoryGuard(self.scheduler, settings.tuning)
+        self.history = History(self.actors, self.jobs, self.blocks)
+        self.inquiries = Inquiries(effects)
         notes = Notes()
         # These cannot change what is schedulable, so they skip the scheduler's pass.
         self._passive: dict[type, Handler] = {
@@ -73,6 +77,8 @@ class Head:
             messages.WriteNote: notes.write,
             messages.ReadNotes: notes.read,
             messages.EraseNotes: notes.erase,
+            messages.ReadTable: self.history.read,
+            messages.Account: self.inquiries.take,
             messages.Waiting: self.stalls.waiting,
             messages.DoneWaiting: self.stalls.done_waiting,
         }
@@ -102,8 +108,11 @@ class Head:
             self.actors.kill(message, then=lambda: answer(None))
         elif isinstance(message, messages.RemoveNode):
             self._remove_node(message, then=lambda: answer(None))
+        elif isinstance(message, messages.Inquire):
+            self.inquiries.begin(message, self._at_work() - {client}, answer)
         else:
             answer(self._active[type(message)](client, message))
+        self.history.hear(message)
         self._settle()
 
     def worker_exited(self, id_: int, reason: str) -> None:
@@ -114,6 +123,7 @@ class Head:
         death = worker.death or Death(Cause.CRASHED, reason)
         if isinstance(request, Actor) and (death.is_for_lack_of_memory or not worker.leaving):
             self._report_death(request, death)
+        self.history.worker_exited(worker, death)
         self.leases.announce_end(worker, death)
         self.scheduler.remove(worker)
         if isinstance(request, Actor):
@@ -130,6 +140,7 @@ class Head:
         client = self.scheduler.next_client()
         job = wanted._replace(number=len(self.jobs) if wanted.number else 0, driver=client)
         self.jobs.setdefault(job.number, job)
+        self.history.driver_joined(job)
         self.clients.add(client)
         self.scheduler.drivers[client] = Origin(job.number, self.scheduler.nodes.head.node.id)
         return job
@@ -137,6 +148,7 @@ class Head:
     def driver_left(self, client: int) -> None:
         """Its job ends, but for its detached actors and those who work for them."""
         job = self.scheduler.drivers.pop(client).job
+        self.history.driver_left(client)
         doomed = [
             worker
             for worker in self.scheduler.workers.values()
@@ -152,6 +164,10 @@ class Head:
     def running_jobs(self) -> list[messages.Job]:
         return [job for job in self.jobs.values() if job.number and job.driver in self.clients]
 
+    def _at_work(self) -> set[int]:
+        """The clients, less those that only keep or watch the runtime."""
+        return {client for client in self.clients if self.scheduler.origin_under(client).job}
+
     def _drop_creator(self, creator: int) -> None:
         self.actors.drop_creator(creator)
         for group in sorted(self.scheduler.groups.by_creator.get(creator, ())):
@@ -159,6 +175,7 @@ class Head:
 
     def _drop_client(self, client: int) -> None:
         self.clients.discard(client)
+        self.inquiries.drop_client(client)
         self.leases.drop_client(client)
         self.actors.drop_client(client)
         self.directory.drop_client(client)

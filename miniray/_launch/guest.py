@@ -7,6 +7,7 @@ import os
 import socket
 import sys
 
+from miniray._client import accounts
 from miniray._client.client import Client
 from miniray._client.head_link import HeadLink
 from miniray._client.output import OutputRelay
@@ -48,7 +49,10 @@ class Guest:
 
     def close(self) -> None:
         """The runtime goes on, and ends this job."""
-        self.client.close()
+        try:
+            accounts.leave_behind(self.client)
+        finally:
+            self.client.close()
         self.client.relay_output = lambda: None
         self._relay.close()
 

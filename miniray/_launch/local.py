@@ -68,7 +68,8 @@ class Threads:
     def _serve(self, scope: Scope, worker: Worker) -> None:
         thread_scope.set(scope)
         plain = scope.inherited.runtime_env == self._client.job.runtime_env
-        ready = messages.WorkerReady(scope.worker, None if plain else _SHARED_ENVIRONMENT)
+        problem = None if plain else _SHARED_ENVIRONMENT
+        ready = messages.WorkerReady(scope.worker, problem, os.getpid())
         reason = "its thread failed"
         try:
             with self._hooks_lock:

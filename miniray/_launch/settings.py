@@ -16,6 +16,7 @@ from miniray._wire.ids import FOUNDER
 from miniray._wire.messages import Job, NodeSpec, Settings, Welcome
 from miniray.exceptions._warnings import refuse_as_ray, warn
 
+_LONGEST_ENTRYPOINT = 200
 NODE_ADDRESS = addresses.HOST
 _LONGEST_SOCKET_PATH = 107 if sys.platform == "linux" else 103
 _RAYS_SOCKET = "/session_0000-00-00_00-00-00_000000_{pid}/sockets/plasma_store"
@@ -93,6 +94,7 @@ def make_job(
         detached_by_default=getattr(job_config, "default_actor_lifetime", None) == "detached",
         log_to_driver=bool(log_to_driver),
         pid=os.getpid(),
+        entrypoint=" ".join(sys.orig_argv)[:_LONGEST_ENTRYPOINT],
     )
 
 

@@ -27,7 +27,6 @@ class Interface(NamedTuple):
     ordered: bool
     max_task_retries: int
     max_pending_calls: int
-    qualified_name: str = ""
     recorded: bool = True
 
 

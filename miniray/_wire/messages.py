@@ -42,6 +42,7 @@ class Job(NamedTuple):
     runtime_env: str = "{}"  # JSON
     detached_by_default: bool = False
     log_to_driver: bool = False
+    entrypoint: str = ""
     path: Sequence[str] = ()  # where it differs from that of the process that started the runtime
     pid: int = 0
 
@@ -248,6 +249,8 @@ class CreateActor(NamedTuple):
     code: Payload
     arguments: Payload
     dependencies: Sequence[tuple[int | str, int]]
+    class_name: str = ""  # qualified
+    parent: int | None = 0  # the call that makes it; None if the constructor is not to be recorded
 
 
 class FindActor(NamedTuple):
@@ -450,6 +453,35 @@ class EraseNotes(NamedTuple):
     is_prefix: bool
 
 
+# Looking inside.
+
+
+class ReadTable(NamedTuple):
+    """-> its records."""
+
+    name: str
+
+
+class Inquire(NamedTuple):
+    """-> (the accounts given within `seconds`, the silent clients, older accounts), by client."""
+
+    topic: str
+    seconds: float
+
+
+class AccountWanted(NamedTuple):
+    inquiry: int
+    topic: str
+
+
+class Account(NamedTuple):
+    """With inquiry 0, it is the last word on its calls of a process that is ending."""
+
+    inquiry: int
+    topic: str
+    account: bytes
+
+
 # A worker's life.
 
 
@@ -488,6 +520,7 @@ class Construct(NamedTuple):
 
 class Constructed(NamedTuple):
     worker: int
+    repr_name: str = ""  # if its class has a `__repr__`
 
 
 class Imported(NamedTuple):

@@ -14,7 +14,7 @@ from time import time
 from typing import Any
 
 from miniray._client import codec
-from miniray._client.observer import Run
+from miniray._client.observer import END, LONGEST_TRACE, Run
 from miniray._client.scope import EXIT_REQUESTED, Scope
 from miniray._wire import calls, ids
 from miniray._wire.calls import CALL_ID, RESULT
@@ -43,6 +43,7 @@ class Executor:
         self._cancelled = scope.cancelled
         self._observer = scope.client.observer
         self._worker = scope.worker
+        self.is_concurrent = False
         self._functions = inputs.Functions(scope.client)
         self.instance: object = None
         # The task whose own code is running, and which a cancel may therefore interrupt.
@@ -53,9 +54,12 @@ class Executor:
     def run(self, caller: Caller, binding: Binding, frame: Frame) -> None:
         """SystemExit is the only exception that leaves."""
         call = frame[CALL_ID]
-        if observer := self._observer:  # `note_start` and `note_end`, less the cost of two calls
-            run = call, binding.routine, self._worker, time()
-            observer.started(call, run)
+        run = None
+        if self.is_concurrent:
+            run = self.note_start(call, binding.routine)
+        elif observer := self._observer:  # the same, less what a plain call need not pay for
+            run = [call, binding.routine, self._worker, time(), 0.0]
+            observer.started(run)
         try:
             try:
                 function, args, kwargs = self._prepare(binding, frame)
@@ -67,13 +71,14 @@ class Executor:
                 reply = self._reply_for(caller, binding, call, value)
             finally:
                 self.interruptible = 0
-                if observer:
-                    observer.ended((run, time()))
-                    observer.running.pop(call, None)
+                if self.is_concurrent:
+                    self.note_end(run)
+                elif run:
+                    run[END] = time()
         except SystemExit:
             raise
         except BaseException as error:
-            reply = self._error_reply(binding, call, error)
+            reply = self._error_reply(binding, call, error, run)
         if self._cancelled or output.unfinished:
             reply = self._wind_up(binding, call, reply)
         caller.reply(reply if isinstance(reply, bytes) else self._hand_over(caller, call, reply))
@@ -99,21 +104,23 @@ class Executor:
         except (SystemExit, AsyncioActorExit):
             raise
         except BaseException as error:
-            reply = self._error_reply(binding, call, error)
+            reply = self._error_reply(binding, call, error, run)
         if self._cancelled or output.unfinished:
             reply = self._wind_up(binding, call, reply)
         caller.reply(reply if isinstance(reply, bytes) else self._hand_over(caller, call, reply))
 
-    def note_start(self, call: int, routine: calls.Routine) -> Run:
-        run = call, routine, self._worker, time()
-        if self._observer:
-            self._observer.started(call, run)
+    def note_start(self, call: int, routine: calls.Routine) -> Run | None:
+        if self._observer is None:
+            return None
+        run = [call, routine, self._worker, time(), 0.0]
+        self._observer.overlapping[id(run)] = run
+        self._observer.started(run)
         return run
 
-    def note_end(self, run: Run) -> None:
-        if observer := self._observer:
-            observer.ended((run, time()))
-            observer.running.pop(run[0], None)
+    def note_end(self, run: Run | None) -> None:
+        if run and self._observer:
+            run[END] = time()
+            del self._observer.overlapping[id(run)]
 
     def _prepare(
         self, binding: Binding, frame: Frame
@@ -229,7 +236,9 @@ class Executor:
         if call in self._cancelled:
             raise KeyboardInterrupt
 
-    def _error_reply(self, binding: Binding, call: int, error: BaseException) -> bytes:
+    def _error_reply(
+        self, binding: Binding, call: int, error: BaseException, run: Run | None = None
+    ) -> bytes:
         routine = binding.routine
         reported: RayError
         if type(error) is inputs.DependencyFailed:
@@ -241,8 +250,8 @@ class Executor:
             reported = results.task_error(cancelled, routine.name)
         else:
             reported = results.task_error(error, routine.name, self.instance)
-            if self._observer:
-                self._observer.raised(call, self._worker, reported.traceback_str)
+            if run:
+                run.append(reported.traceback_str[-LONGEST_TRACE:])
             if actor := self._scope.actor:
                 session = self._client.settings.session
                 reported._actor_id = ids.actor_binary(actor.actor, session).hex()

@@ -12,6 +12,7 @@ import sys
 import threading
 from typing import NoReturn
 
+from miniray._client import accounts
 from miniray._client import scope as scopes
 from miniray._client.client import Client
 from miniray._client.head_link import HeadLink
@@ -73,6 +74,7 @@ def main(link_fd: int, answers_fd: int) -> NoReturn:
     worker.close()
     atexit._run_exitfuncs()
     output.finish_lines()
+    accounts.leave_behind(client)
     leave(code)
 
 

@@ -23,6 +23,7 @@ from miniray._wire.payloads import Payload, ids_in
 from miniray.exceptions import RayTaskError
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_LONGEST_REPR = 200
 
 
 class Unsent(NamedTuple):
@@ -113,6 +114,14 @@ def task_error(error: BaseException, name: str, instance: object = None) -> RayT
     with contextlib.suppress(Exception, SystemExit):
         described = None if instance is None else repr(instance)
     return RayTaskError(name, trace, cause, actor_repr=described)
+
+
+def own_repr(instance: object) -> str:
+    """As on Ray, an actor is listed by its `__repr__` if its class has one."""
+    with contextlib.suppress(Exception, SystemExit):
+        if type(instance).__repr__ is not object.__repr__:
+            return repr(instance)[:_LONGEST_REPR]
+    return ""
 
 
 def _format_trace(error: BaseException, frames: types.TracebackType | None) -> str:

@@ -260,11 +260,14 @@ class Worker:
             self._executor.note_end(run)
             scope.actor = creation._replace(code=b"", arguments=b"")
         output.finish_lines()
-        self._client.tell(messages.Constructed(scope.worker))
+        self._client.tell(
+            messages.Constructed(scope.worker, results.own_repr(self._executor.instance))
+        )
 
     def _open_lanes(self, creation: messages.CreateActor) -> None:
         interface = load_interface(creation.interface)
         if interface.is_async or interface.max_concurrency > 1 or interface.concurrency_groups:
+            self._executor.is_concurrent = True
             kind = LoopLane if interface.is_async else ThreadLane
             widths: dict[str | None, int] = {None: interface.max_concurrency}
             widths.update(interface.concurrency_groups.items())

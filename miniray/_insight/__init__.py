@@ -1,0 +1,1 @@
+"""Looking into a running runtime. Nothing here is imported until somebody does."""

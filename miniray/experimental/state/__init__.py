@@ -1,0 +1,1 @@
+"""Where `util.state` used to be."""

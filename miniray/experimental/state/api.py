@@ -1,0 +1,3 @@
+"""The old path of `util.state`."""
+
+from miniray.util.state import *  # noqa: F403

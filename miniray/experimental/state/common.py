@@ -1,0 +1,3 @@
+"""The old path of `util.state.common`."""
+
+from miniray.util.state.common import *  # noqa: F403
