@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from bench.fresh import MeasurementError, fresh_process
 from bench.overhead.rates import CONTENDERS
-from bench.overhead.rows import COLD_START, FOOTPRINT, IDLE_CPU, MEMORY
+from bench.overhead.rows import CLUSTER_START, COLD_START, FOOTPRINT, IDLE_CPU, MEMORY
 from bench.processes import cores_used, family, pss_bytes, wait_until_quiet
 
-FIRST_REPLIERS = ("miniray", "ray", "pipe", "pool")
+_RUNTIMES = ("miniray", "ray")
+FIRST_REPLIERS = (*_RUNTIMES, "pipe", "pool")
 _IDLE_SAMPLES = 3  # CPU time is counted in ticks of 10 ms, so this row needs longer
 _START_TIMEOUT_S = 60
 _ROW_TIMEOUT_S = 30
@@ -20,6 +21,10 @@ def measure(contender: str, rows: Sequence[str], seconds: float) -> dict[str, fl
         figures.update(_rates(contender, rate_rows, seconds))
     if contender in FIRST_REPLIERS and any(row.name in rows for row in FOOTPRINT):
         figures.update(_footprint(contender, rows, seconds))
+    if contender in _RUNTIMES and CLUSTER_START.name in rows:
+        command = ("bench.overhead.cluster_start", contender)
+        with fresh_process(*command, timeout_s=2 * _START_TIMEOUT_S) as answer:
+            figures[CLUSTER_START.name] = 1000 * answer.result["seconds"]
     return {row: figures[row] for row in rows if row in figures}
 
 

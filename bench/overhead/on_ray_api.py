@@ -150,6 +150,24 @@ def actor_churn(ray: Any) -> Workload:
     return Workload(live_once)
 
 
+def _compiled_chain(ray: Any, length: int) -> Workload:
+    server_class = _server_class(ray)
+    with importlib.import_module(f"{ray.__name__}.dag").InputNode() as node:
+        for _ in range(length):
+            node = server_class.remote().echo.bind(node)
+    graph = node.experimental_compile()
+    ray.get(graph.execute(b"ok"), timeout=-1)  # Ray's actors import torch, if it is installed
+    return Workload(lambda: ray.get(graph.execute(b"ok")), finish=graph.teardown)
+
+
+def graph_one(ray: Any) -> Workload:
+    return _compiled_chain(ray, 1)
+
+
+def graph_chain(ray: Any) -> Workload:
+    return _compiled_chain(ray, 3)
+
+
 def _pool(ray: Any) -> Any:
     return importlib.import_module(f"{ray.__name__}.util.multiprocessing").Pool(NUM_CPUS)
 
@@ -171,5 +189,7 @@ WORKLOADS: tuple[Callable[[Any], Workload], ...] = (
     arg_tensor,
     put_80mb,
     actor_churn,
+    graph_one,
+    graph_chain,
     *pool_rows(_pool),
 )

@@ -75,7 +75,10 @@ def main(name: str, seconds: str, *rows: str) -> None:
     rates = {}
     with contender.session() as runtime:
         for row in rows:
-            rates[row] = _rate(contender.rows[row](runtime), float(seconds))
+            workload = contender.rows[row](runtime)
+            rates[row] = _rate(workload, float(seconds))
+            workload.finish()
+            del workload
             gc.collect()  # the row's actors end with their last handle
     report(rates)
 

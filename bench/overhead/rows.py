@@ -22,6 +22,8 @@ RATES = (
     Row("arg_tensor", "A 40 MB torch tensor as argument", "calls/s"),
     Row("put_80mb", "put of an 80 MB array", "GB/s", target=1),
     Row("actor_churn", "Start an actor, call it, kill it", "actors/s", target=30),
+    Row("graph_one", "A compiled graph of one actor, then get", "runs/s", target=3),
+    Row("graph_chain", "A compiled chain of three actors, then get", "runs/s", target=3),
     Row("pool_apply", "multiprocessing.Pool.apply", "calls/s", target=1, peer="mp_pool"),
     Row("pool_map", "multiprocessing.Pool.map of 1,000 items", "items/s", target=1, peer="mp_pool"),
 )
@@ -29,6 +31,11 @@ COLD_START = Row("cold_start", "Import to first actor reply", "ms", target=12, l
 MEMORY = Row("memory", "PSS of all processes, one actor", "MB", target=6, lower_is_better=True)
 IDLE_CPU = Row("idle_cpu", "CPU used with one idle actor", "% of a core", lower_is_better=True)
 FOOTPRINT = (COLD_START, MEMORY, IDLE_CPU)
+CLUSTER_START = Row(
+    "cluster_start", "Three nodes' start to first reply", "ms", target=20, lower_is_better=True
+)
 
 _HAS_PSS = sys.platform == "linux"
-ROWS = {row.name: row for row in (*RATES, *FOOTPRINT) if _HAS_PSS or row is not MEMORY}
+ROWS = {
+    row.name: row for row in (*RATES, *FOOTPRINT, CLUSTER_START) if _HAS_PSS or row is not MEMORY
+}

@@ -12,6 +12,7 @@ class Workload(NamedTuple):
     step: Callable[[], object]
     amount: float = 1
     percentile: int | None = None  # the figure is then this percentile of a step's time, in µs
+    finish: Callable[[], object] = lambda: None
 
 
 def array_of(size_in_bytes: int) -> Any:

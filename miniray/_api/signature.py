@@ -14,8 +14,8 @@ from miniray._wire import lazy_annotations
 from miniray._wire.interface import Parameters
 
 ANYTHING: Parameters = (
-    ("args", Parameter.VAR_POSITIONAL, False),
-    ("kwargs", Parameter.VAR_KEYWORD, False),
+    ("args", Parameter.VAR_POSITIONAL, ""),
+    ("kwargs", Parameter.VAR_KEYWORD, ""),
 )
 
 
@@ -26,7 +26,15 @@ def parameters_of(function: Callable[..., Any], skip_first: bool = False) -> Par
         return ANYTHING
     if skip_first and found and found[0].kind <= Parameter.POSITIONAL_OR_KEYWORD:
         del found[0]
-    return tuple((each.name, int(each.kind), each.default is not each.empty) for each in found)
+    return tuple((each.name, int(each.kind), _show_default(each)) for each in found)
+
+
+def _show_default(parameter: Parameter) -> str:
+    default = parameter.default
+    if default is parameter.empty:
+        return ""
+    is_short = default is None or (type(default) in (bool, int, float) and abs(default) < 1e9)
+    return repr(default) if is_short else "..."
 
 
 def module_of(definition: Any) -> str:
@@ -57,10 +65,10 @@ class Decorated:
 def positional_counts(parameters: Parameters) -> range:
     """How many arguments a call without keywords may have."""
     positional = [each for each in parameters if each[1] <= Parameter.POSITIONAL_OR_KEYWORD]
-    kinds = [kind for _, kind, has_default in parameters if not has_default]
+    kinds = [kind for _, kind, default in parameters if not default]
     if Parameter.KEYWORD_ONLY in kinds:
         return range(0)
-    least = sum(not has_default for _, _, has_default in positional)
+    least = sum(not default for _, _, default in positional)
     return range(least, 1 << 30 if Parameter.VAR_POSITIONAL in kinds else len(positional) + 1)
 
 
@@ -69,12 +77,15 @@ def check(parameters: Parameters, count: int, keywords: tuple[str, ...]) -> None
     as_signature(parameters).bind(*range(count), **dict.fromkeys(keywords))
 
 
+class _Shown(str):
+    __repr__ = str.__str__
+
+
 def as_signature(parameters: Parameters) -> inspect.Signature:
-    """Every default is None in it."""
     return inspect.Signature(
         [
-            Parameter(name, kind, default=None if has_default else Parameter.empty)  # type: ignore[arg-type]
-            for name, kind, has_default in parameters
+            Parameter(name, kind, default=_Shown(default) if default else Parameter.empty)  # type: ignore[arg-type]
+            for name, kind, default in parameters
         ]
     )
 

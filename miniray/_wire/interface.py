@@ -6,8 +6,8 @@ import functools
 import pickle
 from typing import Any, NamedTuple
 
-# (name, kind, has a default) for each parameter.
-Parameters = tuple[tuple[str, int, bool], ...]
+# (name, kind, its default as an error shows it or "") for each parameter.
+Parameters = tuple[tuple[str, int, str], ...]
 
 
 class Method(NamedTuple):

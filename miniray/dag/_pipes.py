@@ -16,19 +16,21 @@ import functools
 import io
 import os
 import select
+import sys
 import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 
-from miniray._io.poller import Events, Poller
+from miniray._io.poller import Poller
 from miniray._wire.framing import Frame, new_unpacker
 from miniray.dag._plan import OWNER
 
 Links = Iterable[tuple[int, int]]
 
 _ONE_READ = (1 << 16,)
-_CLOSE_CHECK_MS = 100
+_END_CHECK_SECONDS = 0.1
+_ENDS_ARE_SILENT = sys.platform == "darwin"  # `poll` does not wake when a named pipe's writer goes
 
 _files: weakref.WeakSet[io.FileIO] = weakref.WeakSet()
 
@@ -86,7 +88,7 @@ class Outlet:
         room = select.poll()
         room.register(fd, select.POLLOUT)
         while True:
-            room.poll(_CLOSE_CHECK_MS)
+            room.poll(1000 * _END_CHECK_SECONDS)
             with self._lock:
                 if self._file.closed:
                     return
@@ -129,27 +131,37 @@ class Pipes:
         self._poller = Poller(self._inlets)
 
     def receive(self, seconds: float | None) -> None:
-        """Add to `inbox` and `ended`. Ctrl-C loses no bytes: each move is one call into C."""
-        events: Events = self._poller.poll(0) if seconds == 0 else self._poller.wait(seconds)
+        """Add to `inbox` and `ended`. Ctrl-C loses no bytes: a read is one call into C."""
+        if _ENDS_ARE_SILENT:
+            seconds = _END_CHECK_SECONDS if seconds is None else min(seconds, _END_CHECK_SECONDS)
+        events = self._poller.poll(0) if seconds == 0 else self._poller.wait(seconds)
         for fd, event in events:
             inlet = self._inlets[fd]
-            if event != select.POLLIN:
-                self._finish(fd, inlet)
-            else:
+            if event == select.POLLIN:
                 any(map(inlet.frames.feed, map(inlet.file.read, _ONE_READ)))
                 self.inbox += inlet.frames
+            else:
+                self._drain(inlet)
+        if _ENDS_ARE_SILENT and not self.inbox:
+            for inlet in self._inlets.values():
+                self._drain(inlet)
 
     def recover(self) -> None:
         """Take the frames that an interrupted `receive` left."""
         for inlet in self._inlets.values():
             self.inbox += inlet.frames
 
-    def _finish(self, fd: int, inlet: _Inlet) -> None:
-        inlet.frames.feed(inlet.file.read() or b"")
+    def _drain(self, inlet: _Inlet) -> None:
+        if inlet.file.closed:
+            return
+        while chunk := inlet.file.read(*_ONE_READ):
+            inlet.frames.feed(chunk)
         self.inbox += inlet.frames
-        if inlet.writer not in self.ended:
-            self.ended.append(inlet.writer)
-        self._poller.unregister(fd)
+        if chunk is not None:
+            if inlet.writer not in self.ended:
+                self.ended.append(inlet.writer)
+            self._poller.unregister(inlet.file.fileno())
+            inlet.file.close()
 
     def hang_up(self) -> None:
         for outlet in self.outlets.values():

@@ -56,6 +56,7 @@ class Execution:
 class Traffic:
     def __init__(self, client: Client, plan: Plan, pipes: Pipes) -> None:
         self.closed = False
+        self.next_index = 0
         self._client = client
         self._actors = plan.actors
         self._result_count = len(set(plan.results))
@@ -78,6 +79,7 @@ class Traffic:
             frames.append((frame, target.readers))
         try:
             self._running[execution.index] = execution
+            self.next_index += 1
             if self.closed:
                 raise RayChannelError(CLOSED)
             for frame, readers in frames:

@@ -80,7 +80,6 @@ class CompiledDAG:
         self._returns_list = isinstance(output, MultiOutputNode)
         self._plan = plan = plan_for(output)
         self._arg_count = max([key + 1 for key in plan.inputs if isinstance(key, int)], default=0)
-        self._submitted = 0
         # Ray reads results in order and on demand, and its two limits count by that: an execution
         # is in flight until it or a later one is asked for, and then buffered until it is read.
         self._inflight: collections.deque[Execution] = collections.deque()
@@ -153,12 +152,11 @@ class CompiledDAG:
                     " or increase `_max_inflight_executions`. It is an option of"
                     " `experimental_compile`."
                 )
-            execution = Execution(self._submitted, len(plan.results))
+            execution = Execution(self._traffic.next_index, len(plan.results))
             if self._enable_asyncio:
                 execution.signal = Future()
                 execution.signal.set_running_or_notify_cancel()  # no waiter may cancel it
             self._traffic.send(execution, values)
-            self._submitted += 1
             self._inflight.append(execution)
         if self._returns_list:
             return [kind(self, execution, place) for place in range(len(plan.results))]

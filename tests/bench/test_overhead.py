@@ -9,7 +9,7 @@ from bench.fresh import MeasurementError, fresh_process
 from bench.overhead.cli import main
 from bench.overhead.measure import FIRST_REPLIERS
 from bench.overhead.rates import CONTENDERS
-from bench.overhead.rows import RATES, ROWS
+from bench.overhead.rows import FOOTPRINT, ROWS
 
 BRIEFLY = ["--seconds", "0.01", "--rounds", "1"]
 
@@ -35,7 +35,7 @@ def test_every_row_runs(runtime_name, capsys):
 def test_a_standard_library_peer_runs_the_rows_that_have_a_meaning_for_it(peer, capsys):
     rows = rows_of(capsys, "--runtimes", peer)
     measured = {name for name, row in rows.items() if row["results"]}
-    footprint = set(ROWS) - {row.name for row in RATES} if peer in FIRST_REPLIERS else set()
+    footprint = set(ROWS) & {row.name for row in FOOTPRINT} if peer in FIRST_REPLIERS else set()
     assert measured == set(CONTENDERS[peer].rows) | footprint
 
 

@@ -14,7 +14,9 @@ pytestmark = pytest.mark.slow_on_ray
 
 
 @pytest.fixture
-def dag(ray, sub):
+def dag(ray, sub, monkeypatch):
+    # Ray's actors import torch in their first execution, which can take most of the usual limit.
+    monkeypatch.setattr(sub("dag").DAGContext.get_current(), "get_timeout", 90)
     return sub("dag")
 
 
@@ -203,9 +205,9 @@ def test_a_step_that_ends_its_actor(ray, errors, make, compiled, leave):
 
 def test_futures_are_awaited_in_any_order(errors, make, compiled):
     a, b = make(), make()
-    graph = compiled(lambda x: [a.add.bind(x), b.echo.bind(x)], enable_asyncio=True)
 
     async def main():
+        graph = compiled(lambda x: [a.add.bind(x), b.echo.bind(x)], enable_asyncio=True)
         first, second = await graph.execute_async(1), await graph.execute_async(2)
         assert await asyncio.gather(*first) == [1, 1]
         assert [await second[1], await second[0]] == [2, 3]
@@ -213,10 +215,11 @@ def test_futures_are_awaited_in_any_order(errors, make, compiled):
             await second[0]
         with pytest.raises(TypeError):
             await (await graph.execute_async("text"))[0]
+        with pytest.raises(ValueError, match="Use execute_async"):
+            graph.execute(1)
+        graph.teardown()
 
     asyncio.run(main())
-    with pytest.raises(ValueError, match="Use execute_async"):
-        graph.execute(1)
 
 
 def test_an_actor_can_own_a_graph(ray, dag, make, own):
@@ -240,7 +243,7 @@ def test_tensors_travel_on_the_cpu(ray, make, compiled):
     torch = pytest.importorskip("torch")
     a, b = make(), make()
     graph = compiled(lambda x: b.echo.bind(a.echo.bind(x).with_tensor_transport(device="cpu")))
-    assert torch.equal(ray.get(graph.execute(torch.arange(5)), timeout=60), torch.arange(5))
+    assert torch.equal(ray.get(graph.execute(torch.arange(5))), torch.arange(5))
 
 
 def test_what_cannot_be_compiled_is_named(ray, dag, make, compiled):

@@ -25,7 +25,7 @@ def counter(ray):
         def __init__(self, start=0):
             self.count = start
 
-        def add(self, amount):
+        def add(self, amount=1):
             self.count += amount
             return self.count
 
@@ -142,5 +142,5 @@ def test_what_libraries_read_from_definitions(ray, counter, own):
     assert ray.remote(num_returns=3)(lambda: (1, 2, 3))._num_returns == 3
     marked = ray.method(num_returns=2, concurrency_group="io")(lambda self: (1, 2))
     assert (marked.__ray_num_returns__, marked.__ray_concurrency_group__) == (2, "io")
-    with pytest.raises(TypeError, match=r"too many positional.*signature `\(amount\)`"):
+    with pytest.raises(TypeError, match=r"too many positional.*signature `\(amount=1\)`"):
         actor.add.bind(1, 2)
