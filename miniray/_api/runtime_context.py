@@ -179,6 +179,10 @@ class RuntimeContext:
         gpus = [names[index] for index in scope.grant.gpus] if scope.grant else []
         return {"GPU": gpus} | {kind: [] for kind in sorted(ACCELERATORS_BESIDE_GPUS)}
 
+    def get_resource_ids(self) -> dict[str, list[str]]:
+        _warn_to_use("get_accelerator_ids()")
+        return self.get_accelerator_ids()
+
     def is_canceled(self) -> bool:
         """Whether `cancel` has been called on the running call."""
         running = self._scope.current_call

@@ -13,6 +13,6 @@ logger = logging.getLogger("ray")
 
 
 def __getattr__(name: str) -> Any:
-    if name == "test_utils":
+    if name in ("test_utils", "utils"):
         return importlib.import_module(f"{__name__}.{name}")
     raise _absent.attribute(__name__, name)

@@ -1,14 +1,18 @@
 """Ray's private views of the cluster."""
 
+from typing import Any
+
 from miniray._api.cluster import (
     available_resources,
     available_resources_per_node,
     cluster_resources,
     nodes,
 )
+from miniray._wire.id_types import JobID
 from miniray.util import get_node_ip_address
 
 __all__ = [
+    "actors",
     "available_resources",
     "available_resources_per_node",
     "cluster_resources",
@@ -31,3 +35,29 @@ def current_node_id() -> str:
 def node_ids() -> list[str]:
     """That name, for each live node."""
     return [f"node:{node['NodeManagerAddress']}" for node in nodes() if node["Alive"]]
+
+
+def actors(
+    actor_id: str | None = None, job_id: JobID | None = None, actor_state_name: str | None = None
+) -> dict[str, Any]:
+    """The actors by id. Given an id, that actor's entry, which is empty if there is none."""
+    from miniray.util.state import common, list_actors
+
+    wanted = {"actor_id": actor_id, "job_id": job_id and job_id.hex(), "state": actor_state_name}
+    filters = [(column, "=", value) for column, value in wanted.items() if value]
+    found = list_actors(filters=filters, limit=common.RAY_MAX_LIMIT_FROM_API_SERVER, detail=True)
+    table = {
+        actor.actor_id: {
+            "ActorID": actor.actor_id,
+            "ActorClassName": actor.class_name,
+            "Address": {"IPAddress": get_node_ip_address(), "NodeID": actor.node_id},
+            "IsDetached": actor.is_detached,
+            "JobID": actor.job_id,
+            "Name": actor.name,
+            "NumRestarts": actor.num_restarts,
+            "Pid": actor.pid,
+            "State": actor.state,
+        }
+        for actor in found
+    }
+    return table.get(actor_id, {}) if actor_id else table

@@ -1,3 +1,3 @@
-"""Where older Ray kept its helpers for tests."""
+"""Where older Ray kept these helpers."""
 
 from miniray._common.test_utils import *  # noqa: F403

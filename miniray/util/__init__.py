@@ -45,6 +45,7 @@ __all__ = [
 
 _LAZY = {
     "ActorPool": "actor_pool",
+    "PublicAPI": "annotations",
     "as_completed": "helpers",
     "disable_log_once_globally": "debug",
     "enable_periodic_logging": "debug",

@@ -3,6 +3,7 @@
 import asyncio
 import importlib
 import logging
+import os
 import subprocess
 
 import pytest
@@ -39,6 +40,28 @@ def test_resources_per_node(ray):
     assert state.available_resources_per_node()[node]["memory"] > 0
     assert state.node_ids() == [ray.state.current_node_id()]
     assert state.current_node_id() in ray.cluster_resources()
+
+
+def test_the_table_of_actors(ray):
+    actor = ray.remote(type("Listed", (), {"pid": lambda self: os.getpid()})).remote()
+    pid, id_ = ray.get(actor.pid.remote()), actor._actor_id.hex()
+    entry = ray._private.state.actors(id_)
+    assert (entry["State"], entry["Pid"], entry["NumRestarts"]) == ("ALIVE", pid, 0)
+    assert entry["Address"]["NodeID"] == ray.get_runtime_context().get_node_id()
+    assert id_ in ray._private.state.actors(actor_state_name="ALIVE")
+    assert id_ not in ray._private.state.actors(actor_state_name="DEAD")
+
+
+def test_small_helpers(ray):
+    utils = ray._common.utils
+
+    async def is_the_running_loop():
+        return utils.get_or_create_event_loop() is asyncio.get_running_loop()
+
+    assert asyncio.run(is_the_running_loop())
+    assert utils.hex_to_binary(utils.binary_to_hex(b"id")) == b"id"
+    with pytest.warns(DeprecationWarning, match="get_accelerator_ids"):
+        assert ray.get_runtime_context().get_resource_ids()["GPU"] == []
 
 
 def test_an_actor_pool_keeps_its_books_under_rays_names(ray):
