@@ -2,12 +2,15 @@
 
 import contextlib
 import importlib
+import socket
 
 import numpy as np
 import pytest
 
 pytestmark = pytest.mark.slow_on_ray
 SIZE = 3
+# Ray's Gloo would connect its members through the address of the machine's name.
+INIT = {"runtime_env": {"env_vars": {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)}}}
 
 
 @pytest.fixture(scope="module")
