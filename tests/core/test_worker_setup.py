@@ -13,7 +13,8 @@ def test_a_hook_runs_once_before_any_call(driver, tmp_path, hook):
     (tmp_path / "app").mkdir()
     (tmp_path / "app" / "hooks.py").write_text("marks = []\ndef mark(): marks.append(1)")
     source = f"""
-        ray.init(**INIT, runtime_env={{"worker_process_setup_hook": {hook}}})
+        env = {{"worker_process_setup_hook": {hook}, "py_modules": ["app/hooks.py"]}}
+        ray.init(**INIT, runtime_env=env)
         count = lambda self=None: len(__import__("hooks").marks)
         nested = ray.remote(lambda: ray.get(ray.remote(count).remote()))
         actor = ray.remote(type("Counter", (), {{"count": count}})).remote()
