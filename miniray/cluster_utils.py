@@ -15,7 +15,7 @@ from miniray._launch.driver import Driver
 from miniray._wire import messages
 from miniray.exceptions import RaySystemError
 
-__all__ = ["Cluster", "cluster_not_supported"]
+__all__ = ["AutoscalingCluster", "Cluster", "cluster_not_supported"]
 
 cluster_not_supported = False
 
@@ -55,6 +55,11 @@ class Node:
 
     def any_processes_alive(self) -> bool:
         return self._alive
+
+    def remaining_processes_alive(self) -> bool:
+        """As on Ray, what was killed through this object does not count."""
+        runtime = self._cluster._runtime
+        return not (self._alive and runtime and runtime.client.closed)
 
     def kill_raylet(self, check_alive: bool = True) -> None:
         """The node dies, and stays in the cluster's list."""
@@ -174,14 +179,20 @@ class Cluster:
         return [*filter(None, [self.head_node]), *self.worker_nodes]
 
     def remaining_processes_alive(self) -> bool:
-        lost = self._runtime is not None and self._runtime.client.closed
-        return not lost and all(node.any_processes_alive() for node in self.list_all_nodes())
+        return all(node.remaining_processes_alive() for node in self.list_all_nodes())
 
     def shutdown(self) -> None:
         """Remove every node."""
         if self.head_node:
             self.remove_node(self.head_node)
         self.worker_nodes.clear()
+
+
+class AutoscalingCluster:
+    """It can be imported, as test suites do beside `Cluster`, but not used."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise NotImplementedError("miniray has no autoscaler. Use Cluster.add_node, or real Ray.")
 
 
 def _checked(node_args: dict[str, Any]) -> dict[str, Any]:

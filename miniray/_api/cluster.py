@@ -11,7 +11,7 @@ from miniray._api.runtime_context import RuntimeContext
 from miniray._client.client import Client
 from miniray._launch import settings as _settings
 from miniray._wire import messages
-from miniray._wire.deaths import Death
+from miniray._wire.deaths import Death, node_removed
 from miniray.exceptions import RaySystemError
 from miniray.exceptions._warnings import refuse_as_ray
 
@@ -52,6 +52,7 @@ def nodes() -> list[dict[str, Any]]:
 
 
 def _describe(node: messages.NodeSpec, death: Death | None) -> dict[str, Any]:
+    codes = {None: 0, node_removed(node.id, True): 1, node_removed(node.id, False): 2}  # Ray's
     return {
         "NodeID": node.id,
         "Alive": death is None,
@@ -61,6 +62,7 @@ def _describe(node: messages.NodeSpec, death: Death | None) -> dict[str, Any]:
         "NodeName": node.name,
         "Resources": {} if death else node.resources,
         "Labels": node.labels,
+        "DeathReason": codes[death],
         "DeathReasonMessage": death.reason if death else "",
     }
 

@@ -9,9 +9,8 @@ from typing import Any
 from miniray._wire.labels import Condition, Selector
 
 _NAME = r"[a-zA-Z0-9](?:[\w.-]{0,61}[a-zA-Z0-9])?"
-_DOMAIN_PART = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
-_KEY = rf"(?:(?=[^/]{{1,253}}/){_DOMAIN_PART}(?:\.{_DOMAIN_PART})*/)?{_NAME}"
-_VALUE = rf"(!?)(?:(?:in|IN)\(({_NAME}(?:, ?{_NAME})*)\)|({_NAME})?)"
+_PREFIX = r"[a-zA-Z0-9](?:[\w.-]{0,251}[a-zA-Z0-9])?"
+_VALUE = rf"(?!!$)(!?)(?:(?:in)?\(({_NAME}(?:, ?{_NAME})*)\)|({_NAME})?)"
 
 
 def parse(selector: Mapping[str, str] | None) -> Selector:
@@ -19,10 +18,13 @@ def parse(selector: Mapping[str, str] | None) -> Selector:
 
 
 def _condition(key: object, value: object) -> Condition:
-    if not isinstance(key, str) or not re.fullmatch(_KEY, key, re.ASCII):
+    prefix, slash, name = str(key).rpartition("/")
+    if slash and not re.fullmatch(_PREFIX, prefix, re.ASCII):
+        raise ValueError(f"Invalid label key prefix `{prefix}`. It must be a domain's name.")
+    if not isinstance(key, str) or not re.fullmatch(_NAME, name, re.ASCII):
         raise ValueError(
-            f"Invalid label key {key!r}. A key is a name of up to 63 letters, digits, '-', '_' and"
-            " '.', which may follow a domain and '/'."
+            f"Invalid label key name `{name}`. It must be a string of up to 63 letters, digits,"
+            " '-', '_' and '.', with a letter or a digit at each end."
         )
     match = re.fullmatch(_VALUE, value, re.ASCII) if isinstance(value, str) else None
     if match is None:
@@ -44,6 +46,23 @@ def parse_fallbacks(fallbacks: Sequence[Any] | None) -> tuple[Selector, ...]:
             raise ValueError(
                 f"Unsupported option found: {unknown.pop()!r}. Only 'label_selector' is supported."
             )
-        if not isinstance(each["label_selector"], dict):
+        if not isinstance(each["label_selector"] or {}, dict):
             raise ValueError('The value of "label_selector" must be a dictionary.')
     return tuple(parse(each["label_selector"]) for each in fallbacks or ())
+
+
+def parse_for_bundles(given: object, count: int) -> list[Selector]:
+    if given is None:
+        return []
+    if not isinstance(given, list) or not all(
+        isinstance(each, dict) and all(isinstance(text, str) for text in [*each, *each.values()])
+        for each in given
+    ):
+        raise ValueError(
+            f"bundle_label_selector must be a list of string dictionary selectors, not {given!r}."
+        )
+    if len(given) != count:
+        raise ValueError(
+            "The length of `bundle_label_selector` should equal the length of `bundles`."
+        )
+    return list(map(parse, given))

@@ -31,6 +31,7 @@ from miniray._store.arena import Arena
 from miniray._wire import id_types, ids, messages
 from miniray._wire.calls import Routine
 from miniray._wire.framing import Frame
+from miniray._wire.labels import ANY_NODE
 from miniray.exceptions import RaySystemError, TaskCancelledError
 
 if TYPE_CHECKING:
@@ -195,6 +196,10 @@ class Client:
     # Calls.
 
     def queue_for(self, shape: messages.Shape, requester: int, retriable: bool) -> Route:
+        if self.settings.is_cluster and not shape.group and shape.nodes == ANY_NODE:
+            from miniray._client.locality import QueuesByArguments
+
+            return QueuesByArguments(self.tasks, shape, requester, retriable)
         return self.tasks.queue_for(shape, requester, retriable)
 
     def key_of(self, routine: Routine) -> int:

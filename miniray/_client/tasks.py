@@ -120,6 +120,8 @@ class TaskQueue:
                 self._take_back(busiest)
                 self._deal()
         if not self.requested and (waiting := next(self._waiting(), None)):
+            if self._client.settings.is_cluster:
+                self._client.tasks.return_idle_leases()
             self.requested = True
             label, retriable = waiting.target.routine.function_name, waiting.target.max_retries != 0
             request = messages.RequestLease(self.key, self.shape, self._requester, label, retriable)
@@ -223,6 +225,11 @@ class TaskQueue:
                 self._give_back(lease)
             self._note_if_idle()
 
+    def return_if_idle(self, lease: TaskPeer) -> None:
+        if not lease.inflight and not next(self._waiting(), None):
+            self._give_back(lease)
+            self._note_if_idle()
+
     def _give_back(self, lease: TaskPeer) -> None:
         self.leases.remove(lease)
         lease.end_lease()
@@ -290,7 +297,10 @@ def _error_for(call: Call, death: Death) -> RayError:
     if death.cause == Cause.GROUP_REMOVED:
         return TaskPlacementGroupRemoved()
     if death.cause == Cause.NODE_REMOVED:
-        return NodeDiedError(f"Task {name} failed, because {death.reason}.")
+        return NodeDiedError(
+            f"Task failed because the node it was running on is dead. It was {name}, and"
+            f" {death.reason}."
+        )
     if death.is_for_lack_of_memory:
         return OutOfMemoryError(f"Task {name} was killed, because {death.reason}.")
     return WorkerCrashedError(
@@ -323,6 +333,12 @@ class Tasks:
         for queue in list(self.busy.values()):
             queue.precede = precede or queue.precede
             queue.settle()
+
+    def return_idle_leases(self) -> None:
+        """Or their nodes would look full, and the next task would go to another."""
+        for peer in list(self.peers.values()):
+            if queue := self.busy.get(peer.queue_key):
+                queue.return_if_idle(peer)
 
     def recover(self) -> None:
         for queue in list(self._by_shape.values()):

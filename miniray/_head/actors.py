@@ -11,7 +11,7 @@ from miniray._head.effects import Effects
 from miniray._head.requests import Origin, Request, Worker
 from miniray._head.scheduler import Scheduler
 from miniray._wire import messages
-from miniray._wire.deaths import GROUP_REMOVED, Death, on_purpose
+from miniray._wire.deaths import GROUP_REMOVED, Cause, Death, on_purpose
 from miniray._wire.ids import actor_binary
 from miniray._wire.messages import CreateActor, as_shape
 from miniray._wire.payloads import Payload, failure_payload, ids_in
@@ -207,6 +207,8 @@ class Actors:
         elif death.is_for_lack_of_memory:
             text = f"The {actor.describe()} was killed, because {death.reason}."
             self.end(actor, failure_payload(OutOfMemoryError(text)))
+        elif death.cause == Cause.NODE_REMOVED:
+            self.end(actor, self._died(actor, death.reason, "died"))
         else:
             self.end(actor, self._died(actor, f"its worker process has died: {death.reason}"))
 
@@ -256,7 +258,7 @@ class Actors:
         pinned, actor.pinned = actor.pinned, ()
         self._directory.unpin(pinned)
 
-    def _died(self, actor: Actor, why: str) -> Payload:
+    def _died(self, actor: Actor, why: str, verb: str = "is dead") -> Payload:
         name = actor_binary(actor.id, self._session).hex()
-        reason = f"The actor is dead because {why}. (class_name: {actor.label}, actor_id: {name})"
+        reason = f"The actor {verb} because {why}. (class_name: {actor.label}, actor_id: {name})"
         return failure_payload(ActorDiedError(reason, name))

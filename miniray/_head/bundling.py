@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 from miniray._head.resources import Pool
 from miniray._wire.labels import matches
@@ -16,13 +16,20 @@ Plan = dict[int, Pool]
 
 def plan(creation: CreateGroup, placed: Mapping[int, Pool], nodes: list[Pool], room: Room) -> Plan:
     """A node for each bundle that is not yet `placed`, or nothing if one has no place."""
-    choices = {
-        index: [
-            pool for pool in nodes if _fits(bundle, pool, room) and accepts(creation, index, pool)
-        ]
-        for index, bundle in enumerate(creation.bundles)
-        if index not in placed
-    }
+    if not (label := creation.same_label):
+        return _plan_on(creation, placed, nodes, room)
+    values = [pool.node.labels.get(label) for pool in placed.values() or nodes]
+    for value in dict.fromkeys(filter(None, values)):
+        alike = [pool for pool in nodes if pool.node.labels.get(label) == value]
+        if found := _plan_on(creation, placed, alike, room):
+            return found
+    return {}
+
+
+def _plan_on(
+    creation: CreateGroup, placed: Mapping[int, Pool], nodes: list[Pool], room: Room
+) -> Plan:
+    choices = choices_of(creation, placed, nodes, room)
     if creation.strategy in ("PACK", "STRICT_PACK"):
         whole = sum_of(creation.bundles[index] for index in choices)
         hosts = [
@@ -37,6 +44,19 @@ def plan(creation: CreateGroup, placed: Mapping[int, Pool], nodes: list[Pool], r
         if creation.strategy == "STRICT_PACK":
             return {}
     return _one_by_one(creation, choices, list(placed.values()), room)
+
+
+def choices_of(
+    creation: CreateGroup, placed: Container[int], nodes: list[Pool], room: Room
+) -> dict[int, list[Pool]]:
+    """For each bundle that is not yet `placed`, the nodes that could take it alone."""
+    return {
+        index: [
+            pool for pool in nodes if _fits(bundle, pool, room) and _accepts(creation, index, pool)
+        ]
+        for index, bundle in enumerate(creation.bundles)
+        if index not in placed
+    }
 
 
 def _one_by_one(
@@ -67,7 +87,7 @@ def _one_by_one(
     return result
 
 
-def accepts(creation: CreateGroup, index: int, pool: Pool) -> bool:
+def _accepts(creation: CreateGroup, index: int, pool: Pool) -> bool:
     return not creation.selectors or matches(creation.selectors[index], pool.node.labels)
 
 

@@ -128,11 +128,22 @@ class Groups:
     def is_removed(self, id_: int) -> bool:
         return bool(id_) and (id_ not in self.by_id or self.by_id[id_].state == "REMOVED")
 
-    def describe(self, _: int, query: ListGroups) -> list[tuple[CreateGroup, str, list[str]]]:
+    def describe(self, _: int, query: ListGroups) -> list[tuple[CreateGroup, str, list[str], str]]:
+        groups: Iterable[Group | None] = self.by_id.values()
         if query.group or query.name:
-            found = self._named.get(query.name) if query.name else self.by_id.get(query.group)
-            return [found.summary()] if found else []
-        return [group.summary() for group in self.by_id.values()]
+            groups = [self._named.get(query.name) if query.name else self.by_id.get(query.group)]
+        return [(*group.summary(), self._progress(group)) for group in groups if group]
+
+    def _progress(self, group: Group) -> str:
+        """Ray's `scheduling_state`, which judges the bundles together only if they are strict."""
+        if group.state in ("CREATED", "REMOVED"):
+            return "FINISHED" if group.state == "CREATED" else group.state
+        creation, nodes = group.creation, self._nodes.living
+        if creation.strategy.startswith("STRICT"):
+            feasible = bool(group.plan(nodes, _all_of))
+        else:
+            feasible = all(bundling.choices_of(creation, group.claims, nodes, _all_of).values())
+        return "NO_RESOURCES" if feasible else "INFEASIBLE"
 
     def join(self, id_: int, member: Wish) -> None:
         if id_ in self.by_id:
@@ -143,7 +154,10 @@ class Groups:
             self.by_id[id_].members.pop(member, None)
 
     def pools_for(self, shape: Shape) -> list[Pool]:
-        bundles = self.by_id[shape.group].bundles
+        group = self.by_id[shape.group]
+        if shape.nodes.needs_every_bundle and group.state != "CREATED":
+            return []
+        bundles = group.bundles
         indices = sorted(bundles) if shape.bundle < 0 else bundles.keys() & {shape.bundle}
         return allowed([bundles[index] for index in indices], shape)
 

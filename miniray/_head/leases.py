@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import collections
+
 from miniray._head.effects import Effects
+from miniray._head.locations import Locations
 from miniray._head.requests import Origin, Request, Worker
 from miniray._head.scheduler import Scheduler
 from miniray._wire import messages
 from miniray._wire.deaths import GROUP_REMOVED, Cause, Death, on_purpose
-from miniray._wire.messages import as_shape
+from miniray._wire.labels import only_node
+from miniray._wire.messages import Shape, as_shape
 from miniray._wire.payloads import Payload, failure_payload
 from miniray.exceptions import (
     RayError,
@@ -22,7 +26,8 @@ class Lease(Request):
     def __init__(
         self, table: Leases, client: int, message: messages.RequestLease, origin: Origin
     ) -> None:
-        super().__init__(table.scheduler, as_shape(message.shape), message.label, origin)
+        shape = table.near_its_arguments(as_shape(message.shape))
+        super().__init__(table.scheduler, shape, message.label, origin)
         self._table = table
         self._effects = table.effects
         self._retriable = message.retriable
@@ -53,7 +58,8 @@ class Lease(Request):
 
 
 class Leases:
-    def __init__(self, effects: Effects, scheduler: Scheduler) -> None:
+    def __init__(self, effects: Effects, scheduler: Scheduler, locations: Locations) -> None:
+        self._locations = locations
         self.effects = effects
         self.scheduler = scheduler
         self.unanswered: dict[int, dict[int, Lease]] = {}  # by client, then by queue
@@ -67,6 +73,17 @@ class Leases:
         else:
             self.unanswered.setdefault(client, {})[lease.queue] = lease
             self.scheduler.submit(lease)
+
+    def near_its_arguments(self, shape: Shape) -> Shape:
+        """It prefers the node that has most of their bytes."""
+        if not (sizes := dict(shape.nodes.near)):
+            return shape
+        held = collections.Counter[str]()
+        places = self._locations.locate(0, messages.Locate(list(sizes)))
+        for size, nodes in zip(sizes.values(), places, strict=True):
+            held.update(dict.fromkeys(nodes, size))
+        best = only_node(max(held, key=held.__getitem__)) if held else ()
+        return shape._replace(nodes=shape.nodes._replace(preferred=best, near=()))
 
     def forget(self, lease: Lease) -> None:
         self.unanswered.get(lease.client, {}).pop(lease.queue, None)

@@ -23,7 +23,7 @@ class Nodes:
         self.deaths: dict[str, Death] = {}
         self.cpus = 0
         self._turns = itertools.count(1)
-        self._last_turn: dict[Pool, int] = {}
+        self._last_turn: dict[str, int] = {}
         self.head = self.add(head)
 
     def add(self, node: NodeSpec) -> Pool:
@@ -46,18 +46,23 @@ class Nodes:
 
     def pools_for(self, shape: Shape, home: str) -> list[Pool]:
         """Those that could ever hold it, best first. `home` is the node of whoever asks."""
-        choice, pools = shape.nodes, allowed(self.living, shape)
+        pools = allowed(self.living, shape)
         if len(pools) > 1:
-            pools.sort(key=lambda pool: self._rank(pool, choice, home))
+            pools.sort(key=lambda pool: self._rank(pool, shape, home))
         return pools
 
     def note_choice(self, pool: Pool, choice: NodeChoice) -> None:
         if choice.spread:
-            self._last_turn[pool] = next(self._turns)
+            self._last_turn[pool.node.id] = next(self._turns)
 
-    def _rank(self, pool: Pool, choice: NodeChoice, home: str) -> tuple[bool, float, bool]:
-        load = self._last_turn.get(pool, 0) if choice.spread else _load(pool)
-        return not matches(choice.preferred, pool.node.labels), load, pool.node.id != home
+    def _rank(self, pool: Pool, shape: Shape, home: str) -> tuple[float, ...]:
+        choice, node = shape.nodes, pool.node
+        fallback = [matches(each, node.labels) for each in choice.selectors].index(True)
+        suits = fallback, not matches(choice.preferred, node.labels)
+        if choice.spread:
+            return *suits, self._last_turn.get(node.id, 0), node.id != home
+        wastes_a_gpu = "GPU" in pool.total and "GPU" not in dict(shape.demand)
+        return *suits, wastes_a_gpu, _load(pool), node.id != home
 
     def available(self) -> dict[str, float]:
         free = collections.Counter[str]()
@@ -77,10 +82,10 @@ def allowed(pools: Iterable[Pool], shape: Shape) -> list[Pool]:
         return large
     if choice.needs_a_cpu:
         large = [pool for pool in large if "CPU" in pool.node.resources]
-    for selector in choice.selectors:
-        if matching := [pool for pool in large if matches(selector, pool.node.labels)]:
-            return matching
-    return []
+    suitable = [
+        pool for pool in large if any(matches(each, pool.node.labels) for each in choice.selectors)
+    ]
+    return [pool for pool in suitable if pool.node.id == choice.favourite] or suitable
 
 
 def _free(pool: Pool) -> dict[str, float]:

@@ -72,12 +72,15 @@ class Scheduler:
         if not choice.fails_without_a_node or request.shape.group:
             return False
         if not (pools := request.pools()):
-            wanted = describe(choice.selectors[0])
-            reason = f"the node with {wanted} doesn't exist any more or is infeasible."
+            problem = "doesn't exist any more or is infeasible"
         elif choice.fails_when_busy and all(pool.lacking(request.demand) for pool in pools):
-            reason = "the node that it must run on is busy, and _fail_on_unavailable is set."
+            problem = "is full, and _fail_on_unavailable is set"
         else:
             return False
+        reason = (
+            f"The node specified via NodeAffinitySchedulingStrategy or labels {problem}. It must"
+            f" have {describe(choice.selectors[0])}."
+        )
         kind = ActorUnschedulableError if request.is_for_actor else TaskUnschedulableError
         self.backlog.remove(request)
         request.on_refused(failure_payload(kind(reason)))

@@ -22,7 +22,7 @@ from miniray._head.requests import Origin, Worker
 from miniray._head.scheduler import Scheduler
 from miniray._head.stalls import Stalls
 from miniray._wire import messages
-from miniray._wire.deaths import GROUP_REMOVED, Cause, Death, on_purpose
+from miniray._wire.deaths import GROUP_REMOVED, Cause, Death, node_removed, on_purpose
 from miniray._wire.framing import Frame
 from miniray._wire.ids import FOUNDER, maker_of
 from miniray._wire.payloads import Payload, failure_payload
@@ -43,7 +43,7 @@ class Head:
         self.directory = directory = Directory(settings.session)
         self.scheduler = Scheduler(effects, self._later, founder, self._has_dependants)
         self.locations = Locations(effects, directory, self.clients, founder.node.id)
-        self.leases = Leases(effects, self.scheduler)
+        self.leases = Leases(effects, self.scheduler, self.locations)
         self.actors = Actors(effects, self.scheduler, directory, settings.session)
         self.reports = Reports(effects)
         self.garbage = Garbage(effects, self.clients)
@@ -186,8 +186,7 @@ class Head:
         if not nodes.is_alive(node) or node == nodes.head.node.id:
             then()
             return
-        how = "was shut down" if message.graceful else "has died"
-        death = Death(Cause.NODE_REMOVED, f"its node, {node}, {how}")
+        death = node_removed(node, message.graceful)
         remaining = set(self.scheduler.remove_node(node, death))
 
         def exited(worker: Worker | None) -> None:

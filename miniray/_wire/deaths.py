@@ -32,4 +32,9 @@ def on_purpose(reason: str) -> Death:
     return Death(Cause.ENDED_ON_PURPOSE, reason)
 
 
+def node_removed(node: str, graceful: bool) -> Death:
+    how = "it was shut down" if graceful else "it was killed"
+    return Death(Cause.NODE_REMOVED, f"its node has died. Node Id: {node} ({how})")
+
+
 GROUP_REMOVED = Death(Cause.GROUP_REMOVED, "its placement group was removed")

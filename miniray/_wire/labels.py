@@ -31,10 +31,13 @@ def only_node(id_: str) -> Selector:
 class NodeChoice(NamedTuple):
     """On which nodes a task or an actor may run, and which it tries first."""
 
-    selectors: tuple[Selector, ...] = ((),)  # the first that a large enough node matches applies
-    preferred: Selector = ()
+    selectors: tuple[Selector, ...] = ((),)  # it must match one, and the earlier the better
+    preferred: Selector = ()  # where it goes if there is room
+    favourite: str = ""  # the node that it waits for, unless that is gone or could never hold it
+    near: tuple[tuple[int, int], ...] = ()  # the blocks of its arguments, with their sizes
     spread: bool = False
     needs_a_cpu: bool = False  # the node must have one, though the work holds none
+    needs_every_bundle: bool = False  # of its placement group to be on a node
     fails_without_a_node: bool = False  # rather than waiting for one to be added
     fails_when_busy: bool = False
 

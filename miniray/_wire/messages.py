@@ -363,6 +363,7 @@ class CreateGroup(NamedTuple):
     detached: bool
     selectors: Sequence[Selector] = ()  # one for each bundle, or none
     preferred_node: str = ""
+    same_label: str = ""  # a label in which all of its nodes must agree
 
 
 class RemoveGroup(NamedTuple):
@@ -372,7 +373,7 @@ class RemoveGroup(NamedTuple):
 
 
 class ListGroups(NamedTuple):
-    """-> (CreateGroup, state, each bundle's node or "") of every group, or of the one named."""
+    """-> (CreateGroup, state, each bundle's node or "", progress) of every group, or of one."""
 
     group: int = 0
     name: tuple[str, str] | None = None  # its namespace first

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,10 +10,13 @@ from miniray._api import control as _control
 from miniray._api import objects as _objects
 from miniray._api import ray_rules, selectors
 from miniray._api import session as _session
+from miniray._api.placing import Work, choose_nodes
 from miniray._client.refs import ObjectRef
+from miniray._client.scope import Scope
 from miniray._wire import ids, messages
 from miniray._wire.id_types import PlacementGroupID
-from miniray._wire.messages import CreateGroup
+from miniray._wire.labels import NODE_ID
+from miniray._wire.messages import CreateGroup, Shape
 from miniray._wire.quantities import amounts_of, check_quantity, check_request, demand_of
 from miniray.exceptions import RaySystemError
 from miniray.exceptions._warnings import refuse_as_ray, warn
@@ -50,7 +54,7 @@ class PlacementGroup:
 
     def ready(self) -> ObjectRef[PlacementGroup]:
         """A ref that is ready once the resources are reserved."""
-        probe = _echo.options(scheduling_strategy=PlacementGroupSchedulingStrategy(self))
+        probe = _echo.options(scheduling_strategy=_OnceComplete(self))
         ref: ObjectRef[PlacementGroup] = probe.remote(self)
         return ref
 
@@ -81,27 +85,30 @@ class PlacementGroup:
         return PlacementGroupSchedulingStrategy(self, index, captures)
 
 
-@_control.remote(num_cpus=0)
+class _OnceComplete(PlacementGroupSchedulingStrategy):
+    def _place(self, shape: Shape, scope: Scope, work: Work) -> Shape:
+        """A spread task never reuses a worker that was leased before the group lost a node."""
+        shape, may_lose = super()._place(shape, scope, work), scope.client.settings.is_cluster
+        return choose_nodes(shape, needs_every_bundle=True, spread=may_lose)
+
+
+@_control.remote(num_cpus=0, max_retries=-1)
 def _echo(group: PlacementGroup) -> PlacementGroup:
     return group
 
 
 def placement_group(
     bundles: Sequence[Mapping[str, float]],
-    strategy: str | None = "PACK",
+    strategy: str | None = None,
     name: str = "",
     lifetime: str | None = None,
     _soft_target_node_id: str | None = None,
     bundle_label_selector: list[dict[str, str]] | None = None,
+    topology_strategy: dict[str, str] | None = None,
 ) -> PlacementGroup:
     """Ask for all of the bundles or none. It returns at once; see `ready` and `wait`."""
     _check_bundles(bundles)
-    strategy = "PACK" if strategy is None else strategy
-    if not isinstance(strategy, str) or strategy not in VALID_PLACEMENT_GROUP_STRATEGIES:
-        raise ValueError(
-            f"Invalid placement group strategy {strategy}."
-            f" Supported strategies are: {sorted(VALID_PLACEMENT_GROUP_STRATEGIES)}."
-        )
+    strategy, same_label = _strategies(strategy, topology_strategy)
     if lifetime not in (None, "detached"):
         raise ValueError(
             "Placement group `lifetime` argument must be either `None` or 'detached'."
@@ -112,11 +119,12 @@ def placement_group(
         name = str(name or "")
     ray_rules.check_text(name)
     if _soft_target_node_id and strategy != "STRICT_PACK":
-        raise ValueError(f"_soft_target_node_id only works with STRICT_PACK, but got {strategy}.")
-    if bundle_label_selector and len(bundle_label_selector) != len(bundles):
         raise ValueError(
-            "The length of `bundle_label_selector` should equal the length of `bundles`."
+            f"_soft_target_node_id currently only works with STRICT_PACK, not with {strategy}."
         )
+    if _soft_target_node_id and not re.fullmatch("[0-9a-f]{56}", str(_soft_target_node_id)):
+        raise ValueError(f"Invalid hex ID of _soft_target_node_id: {_soft_target_node_id!r}.")
+    bundle_selectors = selectors.parse_for_bundles(bundle_label_selector, len(bundles))
     scope = _session.scope()
     client = scope.client
     creation = CreateGroup(
@@ -127,8 +135,9 @@ def placement_group(
         name,
         client.job.namespace,
         lifetime == "detached",
-        [selectors.parse(each) for each in bundle_label_selector or ()],
+        bundle_selectors,
         str(_soft_target_node_id or ""),
+        same_label,
     )
     if not client.ask_when_settled(creation):
         raise RaySystemError(
@@ -136,6 +145,32 @@ def placement_group(
         )
     specs = [{name: float(amount) for name, amount in bundle.items()} for bundle in bundles]
     return _handle(creation.group, specs)
+
+
+def _strategies(strategy: object, topology: object) -> tuple[str, str]:
+    """The strategy among nodes, and the label, if any, in which all those nodes must agree."""
+    labels: dict[Any, Any] = {}
+    if topology is not None:
+        if strategy is not None:
+            raise ValueError("`strategy` and `topology_strategy` cannot both be specified.")
+        if not isinstance(topology, dict):
+            raise ValueError(f"`topology_strategy` must be a dict, not {type(topology)}.")
+        labels = dict(topology)
+        strategy = labels.pop(NODE_ID, None)
+    strategy = "PACK" if strategy is None else strategy
+    if not isinstance(strategy, str) or strategy not in VALID_PLACEMENT_GROUP_STRATEGIES:
+        raise ValueError(
+            f"Invalid placement group strategy {strategy}."
+            f" Supported strategies are: {sorted(VALID_PLACEMENT_GROUP_STRATEGIES)}."
+        )
+    if len(labels) > 1:
+        raise ValueError(f"`topology_strategy` takes at most one topology label beside {NODE_ID}.")
+    for label, packing in labels.items():
+        if not label or not isinstance(label, str):
+            raise ValueError(f"`topology_strategy` keys must be non-empty strings, not {label!r}.")
+        if packing != "STRICT_PACK":
+            raise ValueError(f"For {label!r}, only 'STRICT_PACK' is supported, not {packing!r}.")
+    return strategy, next(iter(labels), "")
 
 
 def _check_bundles(bundles: object) -> None:
@@ -199,7 +234,9 @@ def placement_group_table(placement_group: PlacementGroup | None = None) -> dict
     return _describe(*found[0]) if number and (found := _groups(group=number)) else {}
 
 
-def _describe(creation: CreateGroup, state: str, nodes: Sequence[str]) -> dict[str, Any]:
+def _describe(
+    creation: CreateGroup, state: str, nodes: Sequence[str], progress: str
+) -> dict[str, Any]:
     return {
         "placement_group_id": _handle(creation.group).id.hex(),
         "name": creation.name,
@@ -207,13 +244,13 @@ def _describe(creation: CreateGroup, state: str, nodes: Sequence[str]) -> dict[s
         "bundles_to_node_id": dict(enumerate(nodes)),
         "strategy": creation.strategy,
         "state": state,
-        "stats": {"scheduling_state": "FINISHED" if state == "CREATED" else state},
+        "stats": {"scheduling_state": progress},
     }
 
 
-def _groups(**query: Any) -> list[tuple[CreateGroup, str, Sequence[str]]]:
+def _groups(**query: Any) -> list[tuple[CreateGroup, str, Sequence[str], str]]:
     listed = _session.scope().client.ask(messages.ListGroups(**query))
-    return [(CreateGroup(*fields), state, nodes) for fields, state, nodes in listed]
+    return [(CreateGroup(*fields), state, nodes, how) for fields, state, nodes, how in listed]
 
 
 def _handle(number: int, bundles: list[Bundle] | None = None) -> PlacementGroup:

@@ -73,12 +73,12 @@ class NodeAffinitySchedulingStrategy(Strategy):
             refuse_as_ray(ValueError(f"{invalid} other than the nil id."))
 
     def _place(self, shape: Shape, scope: Scope, work: Work) -> Shape:
-        node, given = only_node(self.node_id.lower()), shape.nodes.selectors
+        id_ = self.node_id.lower()
         if self._spill_on_unavailable:
-            return choose_nodes(shape, preferred=node)
-        there = tuple(node + each for each in given)
+            return choose_nodes(shape, preferred=only_node(id_))
         if self.soft:
-            return choose_nodes(shape, selectors=there + given)
+            return choose_nodes(shape, favourite=id_)
+        there = tuple(only_node(id_) + each for each in shape.nodes.selectors)
         fails = bool(self._fail_on_unavailable)
         return choose_nodes(
             shape, selectors=there, fails_without_a_node=True, fails_when_busy=fails
@@ -94,8 +94,14 @@ class _Operator:
 
 class _Membership(_Operator):
     def __init__(self, *values: str) -> None:
-        if not values or not all(isinstance(value, str) for value in values):
-            raise ValueError(f"{type(self).__name__} takes one or more strings, not {values!r}.")
+        subject = f"the {type(self).__name__} operator"
+        if not values:
+            raise ValueError(f"The variadic parameter of {subject} must be a non-empty tuple.")
+        for index, value in enumerate(values):
+            if not isinstance(value, str):
+                raise ValueError(
+                    f"Type of value in position {index} for {subject} must be str, not {value!r}."
+                )
         self.values = list(values)
 
     def _condition(self, key: str) -> Condition:
@@ -129,6 +135,19 @@ class DoesNotExist(_Operator):
 LabelMatchExpressionsT = dict[str, In | NotIn | Exists | DoesNotExist]
 
 
+def _check_tests(name: str, tests: object) -> None:
+    if not isinstance(tests, dict):
+        raise ValueError(f'The {name} parameter must be a map, such as {{"zone": In("a")}}.')
+    for key, test in tests.items():
+        if not isinstance(key, str):
+            raise ValueError(f"The map key of the {name} parameter must be of type str: {key!r}.")
+        if not isinstance(test, _Operator):
+            raise ValueError(
+                f"{name}[{key!r}] must be one of the `In`, `NotIn`, `Exists` or `DoesNotExist`"
+                f" operators, not {test!r}."
+            )
+
+
 class NodeLabelSchedulingStrategy(Strategy):
     """Run on a node whose labels match `hard` and, if one of those has room, `soft`."""
 
@@ -141,11 +160,8 @@ class NodeLabelSchedulingStrategy(Strategy):
                 " empty."
             )
         self.hard, self.soft = hard or {}, soft or {}
-        for given in self.hard, self.soft:
-            if not isinstance(given, dict) or not all(
-                isinstance(key, str) and isinstance(test, _Operator) for key, test in given.items()
-            ):
-                raise ValueError(f'Expected a map such as {{"key": In("value")}}, not {given!r}.')
+        _check_tests("hard", self.hard)
+        _check_tests("soft", self.soft)
 
     def _place(self, shape: Shape, scope: Scope, work: Work) -> Shape:
         hard, soft = (

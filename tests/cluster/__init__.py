@@ -1,0 +1,1 @@
+"""Virtual nodes, on miniray and on real Ray."""
