@@ -94,6 +94,7 @@ if TYPE_CHECKING:
     from miniray import job_config as job_config
     from miniray import runtime_env as runtime_env
     from miniray import types as types
+    from miniray._insight.timeline import timeline as timeline
     from miniray.job_config import LoggingConfig as LoggingConfig
 else:
 

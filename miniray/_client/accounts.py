@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import gc
-import os
-import sys
-import threading
 import traceback
 from typing import TYPE_CHECKING, Any
 
+from miniray._client import output, stacks
 from miniray._client.actors import Channel
 from miniray._client.call import Call
 from miniray._client.observer import END, Called, Run
@@ -22,8 +20,6 @@ if TYPE_CHECKING:
     from miniray._client.client import Client
 
 _MOST_UNFINISHED = 10_000
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_NOT_THE_USERS = _PACKAGE, threading.__file__, "<frozen "
 _AWAITS_A_SLOT = "PENDING_ACTOR_TASK_ORDERING_OR_CONCURRENCY"
 
 
@@ -34,7 +30,13 @@ def give(client: Client, topic: str) -> bytes:
 
 
 def answer(client: Client, question: messages.AccountWanted) -> None:
-    client.tell(messages.Account(*question, give(client, question.topic)))
+    """A look must not end the process that is looked at, whatever its threads do meanwhile."""
+    try:
+        account = give(client, question.topic)
+    except Exception:
+        output.report(f"miniray could not list its {question.topic}: {traceback.format_exc()}")
+        account = b""
+    client.tell(messages.Account(*question, account))
 
 
 def leave_behind(client: Client) -> None:
@@ -111,25 +113,4 @@ def _size(value: Value | None) -> int:
     return sum(value.payload[1]) if isinstance(value, Parcel) else len(value.payload[0])  # type: ignore[arg-type]
 
 
-def _stacks(_: Client) -> tuple[tuple[str, str], ...]:
-    """(name, stack) of each thread that is in the user's code."""
-    names = {thread.ident: thread.name for thread in threading.enumerate()}
-    stacks = [
-        (names.get(thread, f"thread {thread}"), _users_part(traceback.extract_stack(frame)))
-        for thread, frame in sys._current_frames().items()
-    ]
-    return tuple(each for each in stacks if each[1])
-
-
-def _users_part(stack: traceback.StackSummary) -> str:
-    """From the user's first frame to the last, and the one that it called."""
-    theirs = [index for index, frame in enumerate(stack) if _is_users(frame)]
-    return "".join(traceback.format_list(stack[theirs[0] : theirs[-1] + 2])) if theirs else ""
-
-
-def _is_users(frame: traceback.FrameSummary) -> bool:
-    starts_a_worker = (frame.filename, frame.name) == ("<string>", "<module>")
-    return not starts_a_worker and not frame.filename.startswith(_NOT_THE_USERS)
-
-
-_TOPICS = {records.CALLS: _calls, records.REFS: _refs, records.STACKS: _stacks}
+_TOPICS = {records.CALLS: _calls, records.REFS: _refs, records.STACKS: stacks.of_this_process}

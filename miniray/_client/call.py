@@ -154,6 +154,11 @@ class Call:
             )
         self.attempt += final is None
 
+    def note_repeat(self) -> None:
+        """It stands for a call that had finished, and whose result has been lost."""
+        if observer := self.target.observer:
+            observer.failed(Setback(self.id, self.attempt - 1, 0, time(), False, "undone", b""))
+
     def fail(self, failure: Failure) -> None:
         client = self.target.client
         for ref in *self.more_refs, self.ref:

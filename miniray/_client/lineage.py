@@ -143,6 +143,7 @@ class Lineage:
         call.target, call.id, call.parent = recipe.target, recipe.id, recipe.parent
         call.arguments, call.keeps = recipe.arguments, recipe.keeps
         call.retries, call.attempt = recipe.retries, recipe.attempt
+        call.note_repeat()
         call.dependencies = [(slot, self._obtain(each, due)) for slot, each in recipe.inputs]
         count = max(1, recipe.target.routine.returns)
         results = [new_ref(client, client.next_id(), None, call) for _ in range(count)]

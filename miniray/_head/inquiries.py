@@ -59,7 +59,7 @@ class Inquiries:
 
     def drop_client(self, client: int) -> None:
         self._overdue.discard(client)
-        if account := self._latest.pop(client, None):
+        if 0 < len(account := self._latest.pop(client, b"")) <= _MOST_DEPARTED_BYTES:
             self._departed.append((client, account))
             self._departed_bytes += len(account)
         while len(self._departed) > _MOST_DEPARTED or self._departed_bytes > _MOST_DEPARTED_BYTES:

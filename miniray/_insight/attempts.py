@@ -42,7 +42,7 @@ class Attempt:
     call: int
     subject: Subject
     job: int
-    parent: int = 0
+    parent: int | None = 0  # 0 is its driver, and None is not known
     created: float = 0.0
     number: int = 0
     state: str = "FINISHED"
@@ -92,7 +92,10 @@ class _Joiner:
             runs = self._runs.pop(actor.id, [])
             if actor.parent is not None:
                 yield self._constructor(actor, runs)
+        newest = {}
         for client, account in self._accounts.items():
+            if client in self._fresh:
+                newest[client] = max((each[0] for each in account.made), default=0)
             setbacks: dict[int, dict[int, Setback]] = collections.defaultdict(dict)
             for setback in account.setbacks:
                 setbacks[setback.call].setdefault(setback.attempt, setback)
@@ -103,6 +106,8 @@ class _Joiner:
                 failed = list(setbacks[call].values()) if call in setbacks else []
                 yield from self._of_call(client, make, failed, account.unfinished.get(call))
         for call, runs in self._runs.items():
+            if call > newest.get(ids.maker_of(call), call):
+                continue  # it was made after its caller spoke
             for number, run in reversed(list(enumerate(runs))):
                 yield self._without_caller(call, number, run)
 
@@ -146,7 +151,8 @@ class _Joiner:
     def _without_caller(self, call: int, number: int, run: _Run) -> Attempt:
         worker, caller = map(self._view.workers.get, (run.worker, ids.maker_of(call)))
         subject = run.subject._replace(actor=worker.actor if worker else 0)
-        attempt = Attempt(call, subject, caller.job if caller else run.job, number=number)
+        parent = 0 if ids.maker_of(call) in self._view.drivers else None
+        attempt = Attempt(call, subject, caller.job if caller else run.job, parent, number=number)
         _time(attempt, run)
         self._judge(attempt, run)
         return attempt
@@ -190,7 +196,7 @@ def _calls(fields: Any) -> Calls:
 
 
 def _is_of(run: _Run, setback: Setback) -> bool:
-    return run.worker == setback.worker and run.start <= setback.time
+    return (run.worker == setback.worker or setback.kind == "undone") and run.start <= setback.time
 
 
 def _time(attempt: Attempt, run: _Run) -> None:
@@ -203,6 +209,8 @@ def _failed(attempt: Attempt, setback: Setback, run: _Run | None) -> Attempt:
     attempt.number, attempt.worker = setback.attempt, setback.worker
     if run:
         _time(attempt, run)
+    if setback.kind == "undone":
+        return attempt
     attempt.end = attempt.end or setback.time
     if setback.kind == "lost":
         error = load_error(setback.error)

@@ -43,8 +43,9 @@ class View:
         if self.client.job.number:
             own[self.client.id] = accounts.give(self.client, topic)
         fresh, silent, older = self.client.ask(messages.Inquire(topic, self._patience))
-        self.silent.update(silent)
-        return _decode(own | fresh), _decode(older)
+        given = _decode(own | fresh)
+        self.silent.update(silent, fresh.keys() - given.keys())
+        return given, _decode(older)
 
     def _table(self, name: str) -> Any:
         return self.client.ask(messages.ReadTable(name))

@@ -84,7 +84,9 @@ class Setback(NamedTuple):
     worker: int  # or 0, if it reached none
     time: float
     final: bool
-    kind: str  # "raised", "cancelled" or "lost"
+    kind: (
+        str  # "raised", "cancelled" or "lost"; or "undone", if it finished and its result was lost
+    )
     error: bytes  # pickled, if it was lost for good
 
 

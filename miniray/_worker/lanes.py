@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 import uvloop
 
+from miniray._client import stacks
 from miniray._client.scope import concurrent_call
 from miniray._wire.calls import CALL_ID
 from miniray._wire.framing import Frame
@@ -75,6 +76,7 @@ class LoopLane:
         self._width = width
         self._on_exit = on_exit
         self._loop = uvloop.new_event_loop()
+        stacks.loops.add(self._loop)
         self._work: collections.deque[Work] = collections.deque()
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._start_due = False

@@ -1,10 +1,13 @@
 """`python -m miniray status` and `stack`."""
 
+import asyncio
 import subprocess
 import sys
 
 import pytest
 
+from miniray._insight import reports
+from miniray._insight.view import viewing
 from tests.support.scripts import CHECKOUT
 
 
@@ -52,6 +55,21 @@ def test_stack_shows_where_each_worker_is(busy):
     [task] = [part for part in parts if part.startswith("Task worker") and "idle" not in part]
     assert actor.index("in fit") < actor.index("in stay_here")
     assert "in stay_here" in task and "executor.py" not in task
+
+
+def test_stack_shows_where_an_async_actor_awaits(start):
+    ray = start()
+
+    @ray.remote
+    class Server:
+        async def listen(self):
+            await asyncio.Event().wait()
+
+    server = Server.remote()
+    server.listen.remote(), server.listen.remote()
+    ray.get(server.__ray_ready__.remote())
+    with viewing(None) as view:
+        assert "in listen" in reports.stacks(view).partition("2 awaiting:")[2]
 
 
 def test_a_wrong_address_is_an_error():

@@ -126,6 +126,19 @@ def test_nodes_and_groups_in_a_cluster(cluster):
     assert far.start_time_ms <= far.end_time_ms
 
 
+def test_a_rebuilt_result_is_a_second_attempt(cluster):
+    first = cluster.add_node()
+    miniray.init(cluster.address)
+    ref = miniray.remote(lambda: bytes(1 << 20)).remote()
+    miniray.wait([ref], fetch_local=False)
+    second = cluster.add_node()
+    cluster.remove_node(first)
+    miniray.get(ref)
+    again, once = state.get_task(ref)
+    assert (again.attempt_number, again.state, again.node_id) == (1, "FINISHED", second.node_id)
+    assert (once.attempt_number, once.state) == (0, "FINISHED")
+
+
 def test_a_job_and_its_tasks_are_seen_from_outside_after_it_has_ended(cluster, eventually):
     miniray.init(cluster.address)
     id_ = miniray.get_runtime_context().get_job_id()
@@ -152,7 +165,8 @@ def test_filters_and_limits(start):
 
     assert names(("NAME", "=", "b")) == ["B"]
     assert names(("name", "!=", "a"), ("attempt_number", "=", "0"), limit=1) == ["B"]
-    assert names(("error_type", "!=", "ACTOR_DIED"), ("language", "=", "python")) == list("aBc")
+    assert names(("actor_id", "!=", "f" * 32), ("language", "=", "python")) == list("aBc")
+    assert names(("error_type", "!=", "ACTOR_DIED")) == []
     with pytest.warns(UserWarning, match="multiple '=' filters"):
         assert names(("name", "=", "a"), ("name", "=", "c")) == []
     for mistake in ("name", ">", "a"), ("name", "a"):

@@ -15,7 +15,10 @@ _TRUTH = {"true": True, "1": True, "false": False, "0": False}
 
 
 def compile_filters(filters: Filters | None, schema: type[StateSchema]) -> Callable[[Row], bool]:
-    """As on Ray, case matters neither in a column's name nor in its value."""
+    """As on Ray, case matters neither in a column's name nor in its value.
+
+    A row that lacks a column, as a task that has not failed lacks `error_type`, never passes.
+    """
     tests = []
     required: dict[str, str] = {}
     for each in filters or ():
@@ -38,7 +41,7 @@ def compile_filters(filters: Filters | None, schema: type[StateSchema]) -> Calla
             warnings.warn(text, UserWarning, stacklevel=4)
         tests.append((column, _parse(value, column, schema), predicate == "="))
     return lambda row: all(
-        (_folded(row.get(column)) == value) == equal for column, value, equal in tests
+        column in row and (_folded(row[column]) == value) == equal for column, value, equal in tests
     )
 
 

@@ -45,6 +45,12 @@ def _task(view: View, attempt: Attempt) -> Row:
         if actor and ran and not actor.restarts:
             place = actor.worker  # known even if a kill has taken the worker's own record
     worker = view.workers.get(place) if place else None
+    parent = (
+        DRIVER_TASK_ID_PREFIX + job
+        if attempt.parent == 0
+        else view.hex(attempt.parent or 0, TaskID)
+    )
+    failure = {"error_type": attempt.error_type, "error_message": attempt.error_message}
     changes = [
         ("PENDING_ARGS_AVAIL", attempt.created),
         ("RUNNING", attempt.start),
@@ -59,12 +65,11 @@ def _task(view: View, attempt: Attempt) -> Row:
         "actor_id": view.hex(subject.actor, ActorID),
         "type": kind,
         "func_or_class_name": subject.function_name,
-        "parent_task_id": view.hex(attempt.parent, TaskID) or DRIVER_TASK_ID_PREFIX + job,
+        "parent_task_id": parent,
         "node_id": worker.node if worker else None,
         "worker_id": view.hex(place, WorkerID),
         "worker_pid": worker.pid if worker else None,
-        "error_type": attempt.error_type,
-        "error_message": attempt.error_message,
+        **(failure if attempt.error_type else {}),
         "language": "PYTHON",
         "events": [{"state": to, "created_ms": milliseconds(at)} for to, at in changes if at],
         "creation_time_ms": milliseconds(attempt.created) or None,
