@@ -7,6 +7,7 @@ from __future__ import annotations
 import dataclasses
 import enum
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,7 +18,7 @@ DRIVER_TASK_ID_PREFIX = "f" * 40
 
 PredicateType = str
 SupportedFilterType = str | bool | int | float
-Filters = list[tuple[str, PredicateType, SupportedFilterType]]
+Filters = Sequence[tuple[str, PredicateType, SupportedFilterType]]
 
 
 class StateResource(enum.Enum):
