@@ -1,5 +1,8 @@
 """Graphs of calls: built with `bind`, and run with `execute` or compiled."""
 
+from typing import TYPE_CHECKING
+
+from miniray._dropin import absent as _absent
 from miniray.dag.class_node import ClassMethodNode, ClassNode
 from miniray.dag.constants import (
     BIND_INDEX_KEY,
@@ -28,3 +31,8 @@ __all__ = [
     "InputNode",
     "MultiOutputNode",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise _absent.attribute(__name__, name)
