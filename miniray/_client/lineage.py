@@ -122,7 +122,8 @@ class Lineage:
     def _give_up(self, ref: ObjectRef[Any], obstacle: str) -> None:
         name = ids.object_binary(ref._id, self._client.settings.session).hex()
         reason = f"OBJECT_UNRECONSTRUCTABLE_{obstacle}"
-        error = ObjectReconstructionFailedError(name, reason, _OBSTACLES[obstacle])
+        why = _OBSTACLES[obstacle]
+        error = ObjectReconstructionFailedError(name, reason=reason, reason_message=why)
         self._client.resolve(ref, Failure.of(error))
 
     def _prepare(self, recipe: _Recipe, due: dict[_Recipe, None]) -> list[Call]:

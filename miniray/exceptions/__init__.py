@@ -255,10 +255,10 @@ class ObjectReconstructionFailedError(ObjectLostError):
     def __init__(
         self,
         object_ref_hex: str,
-        reason: str | None = None,
-        reason_message: str | None = None,
         owner_address: bytes | None = None,
         call_site: str = "",
+        reason: str | None = None,
+        reason_message: str | None = None,
     ) -> None:
         self.reason, self.reason_message = reason, reason_message or "It cannot be computed again."
         self._why = f"Its node was removed.\n\n[{reason or 'UNKNOWN'}] {self.reason_message}"
