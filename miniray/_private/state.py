@@ -44,7 +44,7 @@ def actors(
     from miniray.util.state import common, list_actors
 
     wanted = {"actor_id": actor_id, "job_id": job_id and job_id.hex(), "state": actor_state_name}
-    filters = [(column, "=", value) for column, value in wanted.items() if value]
+    filters: list[Any] = [(column, "=", value) for column, value in wanted.items() if value]
     found = list_actors(filters=filters, limit=common.RAY_MAX_LIMIT_FROM_API_SERVER, detail=True)
     table = {
         actor.actor_id: {
