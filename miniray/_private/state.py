@@ -8,8 +8,9 @@ from miniray._api.cluster import (
     cluster_resources,
     nodes,
 )
-from miniray._wire.id_types import JobID
+from miniray._wire.id_types import JobID, PlacementGroupID
 from miniray.util import get_node_ip_address
+from miniray.util.placement_group import PlacementGroup, placement_group_table
 
 __all__ = [
     "actors",
@@ -19,6 +20,7 @@ __all__ = [
     "current_node_id",
     "node_ids",
     "nodes",
+    "state",
     "total_resources_per_node",
 ]
 
@@ -61,3 +63,23 @@ def actors(
         for actor in found
     }
     return table.get(actor_id, {}) if actor_id else table
+
+
+class GlobalState:
+    """The same views, as methods."""
+
+    actor_table = staticmethod(actors)
+    available_resources = staticmethod(available_resources)
+    available_resources_per_node = staticmethod(available_resources_per_node)
+    cluster_resources = staticmethod(cluster_resources)
+    node_table = staticmethod(nodes)
+    total_resources_per_node = staticmethod(total_resources_per_node)
+
+    def placement_group_table(
+        self, placement_group_id: PlacementGroupID | None = None
+    ) -> dict[str, Any]:
+        group = PlacementGroup(placement_group_id) if placement_group_id else None
+        return placement_group_table(group)
+
+
+state = GlobalState()

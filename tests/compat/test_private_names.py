@@ -52,6 +52,15 @@ def test_the_table_of_actors(ray):
     assert id_ not in ray._private.state.actors(actor_state_name="DEAD")
 
 
+def test_the_state_object(ray):
+    state, group = ray._private.state.state, ray.util.placement_group([{"CPU": 1}])
+    ray.get(group.ready())
+    [node] = state.node_table()
+    assert state.placement_group_table(group.id)["bundles_to_node_id"] == {0: node["NodeID"]}
+    assert group.id.hex() in state.placement_group_table()
+    ray.util.remove_placement_group(group)
+
+
 def test_small_helpers(ray):
     utils = ray._common.utils
 
