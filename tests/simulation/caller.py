@@ -9,7 +9,7 @@ from miniray._wire import messages
 from miniray._wire.deaths import Cause
 from miniray._wire.ids import maker_of
 from miniray._wire.messages import Shape
-from miniray._wire.payloads import Payload, ids_in
+from miniray._wire.payloads import Payload, block_of, ids_in
 from miniray._wire.quantities import RESOURCE_UNIT
 from tests.simulation.holder import Holder
 
@@ -54,6 +54,7 @@ class Caller(Holder):
     def __init__(self, world, id_):
         super().__init__(world, id_)
         self.calls = []
+        self.results = set()
         self.queues = []
         self.channels = {}  # by actor
         self.task_links = {}  # by worker
@@ -98,10 +99,12 @@ class Caller(Holder):
     def new_call(self, actor=0):
         arguments = yield from self.encode(self.some_refs())
         id_, retries = self.mint(self.rng.randint(1, 6)), self.rng.randrange(2)
-        call = Call(id_, self, arguments, actor, retries, runs_left=1 + retries)
+        self.refs.add(id_)
+        return self.record(Call(id_, self, arguments, actor, retries, runs_left=1 + retries))
+
+    def record(self, call):
         self.calls.append(call)
         self.world.calls.append(call)
-        self.refs.add(id_)
         return call
 
     def send(self, route, link):
@@ -120,6 +123,7 @@ class Caller(Holder):
         call.endings += 1
         assert call.endings == 1, f"not ended once: {call}"
         self.calls.remove(call)
+        self.results.add(call.id)
         self.values[call.id] = payload, (anchor,) if anchor else ()
         if call.id in self.registered:
             self.tell(messages.Fulfil(call.id, payload))
@@ -145,16 +149,29 @@ class Caller(Holder):
         while route.pending:
             self.end(route.pending.popleft(), FAILURE)
 
+    def on_blocks_lost(self, message):
+        """Each result that has gone with a node is promised again, and made by a new task."""
+        known = sorted(self.results & self.values.keys() & self.needed())
+        for id_ in [each for each in known if block_of(self.values[each][0]) in message.blocks]:
+            del self.values[id_]
+            if id_ in self.registered:
+                self.tell(messages.Unfulfil([id_]))
+            self.queue_task(self.record(Call(id_, self, b"plain", 0, retries=0, runs_left=1)))
+        self.tell(messages.LossHeard(message.node))
+
     # Tasks.
 
     def some_shape(self):
         if self.world.groups and not self.rng.randrange(3):
             group = self.rng.choice(self.world.groups[-2:])
             return Shape((CPU,), "{}", group, self.rng.choice([-1, 0]), False)
-        return Shape(self.rng.choice(DEMANDS), "{}", 0, -1, False)
+        return Shape(self.rng.choice(DEMANDS), "{}", 0, -1, False, self.world.some_nodes())
 
     def call_task(self):
-        call, shape = (yield from self.new_call()), self.some_shape()
+        self.queue_task((yield from self.new_call()))
+
+    def queue_task(self, call):
+        shape = self.some_shape()
         if shape not in [queue.shape for queue in self.queues]:
             self.queues.append(Route(len(self.queues), shape))
         next(queue for queue in self.queues if queue.shape == shape).pending.append(call)
@@ -294,5 +311,5 @@ class Caller(Holder):
         creation = messages.CreateGroup(
             self.next_id(), self.id, bundles, "PACK", name, "", detached
         )
-        if (yield from self.ask(creation)):
+        if (yield from self.ask(self.world.some_strategy(creation))):
             groups.append(creation.group)

@@ -8,7 +8,7 @@ import collections
 
 from miniray._wire import messages
 from miniray._wire.ids import id_source
-from miniray._wire.payloads import ids_in
+from miniray._wire.payloads import block_of, ids_in
 
 
 def payload_with(refs, block=0):
@@ -27,6 +27,9 @@ class Holder:
         self.values = {}  # id: (payload, the ids that this process holds to keep it readable)
         self.registered = set()
         self.subscribed = set()
+
+    def die(self):
+        self.alive = False
 
     def tell(self, message):
         self.outbox.append(messages.encode(message))
@@ -92,6 +95,8 @@ class Holder:
         self.refs.update(set(ids).difference(missing))
 
     def load(self, payload, sender):
+        if block_of(payload) and self.world.head.scheduler.is_cluster:
+            yield from self.ask(messages.Copied([block_of(payload)]))
         yield from self.adopt([i for i in ids_in(payload) if i in self.world.ranks], sender)
 
     def put(self):
@@ -106,10 +111,18 @@ class Holder:
             if id_ in self.values:
                 yield from self.load(self.values[id_][0], self)
             elif id_ in self.registered and id_ not in self.world.actors:
-                ready = yield from self.ask(messages.Fetch([id_]))
-                self.subscribed.add(id_)
-                for each in ready:
-                    self.on_resolved(messages.Resolved(*each))
+                yield from self.fetch(id_)
+
+    def fetch(self, id_):
+        ready = yield from self.ask(messages.Fetch([id_]))
+        self.subscribed.add(id_)
+        for each in ready:
+            self.on_resolved(messages.Resolved(*each))
+
+    def on_unfulfil(self, message):
+        for id_ in self.registered.intersection(message.ids):
+            self.values.pop(id_, None)
+            yield from self.fetch(id_)
 
     def on_resolved(self, message):
         self.subscribed.discard(message.id)

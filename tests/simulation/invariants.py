@@ -71,7 +71,7 @@ def _check_resources(world):
     claims = [worker.claim for worker in scheduler.workers.values() if worker.claim]
     claims += [claim for group in groups for claim in group.claims.values()]
     for pool in (
-        scheduler.nodes.head,
+        *scheduler.nodes.by_id.values(),
         *(bundle for group in groups for bundle in group.bundles.values()),
     ):
         own = [claim for claim in claims if claim.pool is pool]
@@ -100,6 +100,11 @@ def check_at_rest(world):
         assert not process.action, f"process {process.id} waits for an answer for ever"
     for worker in world.head.scheduler.workers.values():
         assert not worker.request or worker.request.is_for_actor, "a lease was never returned"
+        is_running = world.head.jobs[worker.environment.job].driver in world.processes
+        assert is_running or worker.environment.detached, "a worker outlives its job"
+    scheduler = world.head.scheduler
+    owners = world.head.actors.children.keys() | scheduler.groups.by_creator.keys()
+    assert owners <= world.processes.keys(), "an actor or a group outlives its creator"
     if not world.head.scheduler.backlog.wishes:
         for call in world.calls:
             assert call.endings == 1 or not call.caller.alive, f"not ended once: {call}"
@@ -110,6 +115,7 @@ def check_nothing_is_left(world):
     assert not head.directory.entries, f"kept when not held: {list(head.directory.entries)}"
     assert not head.scheduler.backlog.wishes, "a request is never served"
     assert not (head.actors.by_id or head.actors.named or head.actors.children)
-    machine = head.scheduler.nodes.head
-    assert machine.free == machine.total, "resources do not balance at the end"
-    assert len(head.scheduler.workers) <= 4, "more workers stay than there are CPUs"
+    nodes = head.scheduler.nodes
+    for pool in nodes.by_id.values():
+        assert pool.free == pool.total, "resources do not balance at the end"
+    assert len(head.scheduler.workers) <= nodes.cpus, "more workers stay than there are CPUs"

@@ -1,14 +1,17 @@
-"""To replay a failure, call `World(seed).run(STEPS)`: a seed fixes every step."""
+"""To replay a failure, call `world_for(seed).run(STEPS)`: a seed fixes every step."""
 
 import collections
 
 import pytest
 
 from miniray._head.directory import Directory
+from miniray._head.groups import Groups
 from miniray._head.leases import Leases
 from miniray._head.resources import Claim
+from miniray._head.state import Head
 from miniray._wire import messages
 from tests.simulation.caller import Caller
+from tests.simulation.cluster import ClusterWorld
 from tests.simulation.holder import Holder
 from tests.simulation.worker import Worker
 from tests.simulation.world import World
@@ -18,15 +21,20 @@ MUST_OCCUR = """
     Allocate Publish Fulfil TakeHold HandOver Release Reconcile Fetch Resolved RequestLease
     WithdrawRequest LeaseGranted LeaseRefused LeaseRecalled ReturnLease WorkerGone SetBlocked
     CreateActor FindActor KillActor OpenChannel CloseChannel ActorUp ActorDown Constructed
-    CreateGroup RemoveGroup Leaving Retire Dismiss RecallHeard
+    CreateGroup RemoveGroup Leaving Retire Dismiss RecallHeard Join AddNode RemoveNode Copied
+    BlocksLost LossHeard Unfulfil
 """.split()  # noqa: SIM905
+
+
+def world_for(seed):
+    return ClusterWorld(seed) if seed % 2 else World(seed)
 
 
 def simulate(seeds):
     seen = collections.Counter()
     for seed in seeds:
         try:
-            seen += World(seed).run(STEPS).seen
+            seen += world_for(seed).run(STEPS).seen
         except Exception as error:
             raise AssertionError(f"seed {seed}: {error!r}") from error
     return seen
@@ -77,6 +85,8 @@ def broken(owner, name, replacement, verdict, quick=False):
         broken(Directory, "drop_client", do_nothing, "kept when not held", quick=True),
         broken(Claim, "release", do_nothing, "resources do not balance", quick=True),
         broken(Leases, "announce_end", do_nothing, "not ended once", quick=True),
+        broken(Groups, "lose_node", do_nothing, "a bundle outlives its node"),
+        broken(Head, "_drop_creator", do_nothing, "outlives its creator|kept when not held"),
     ],
 )
 def test_a_broken_rule_trips_an_invariant(monkeypatch, owner, name, replacement, verdict):

@@ -40,9 +40,6 @@ class Worker(Caller):
         self.started = True
         self.tell(messages.WorkerReady(self.id, "no such folder" if self.mishap(0.03) else None))
 
-    def die(self):
-        self.alive = False
-
     def leave(self):
         self.tell(messages.Leaving(self.id, FAILURE if self.actor else None))
         self.spent, self.retiring = True, False
@@ -53,6 +50,8 @@ class Worker(Caller):
         call.runs_left -= 1
         assert call.runs_left >= 0, f"run more often than its retries allow: {call}"
         assert call.actor == (self.actor or 0), f"run by the wrong worker: {call}"
+        jobs = self.world.jobs
+        assert self.actor or jobs[self.id] == jobs[call.caller.id], f"run for another job: {call}"
         self.running = link, call
         yield from self.load(call.arguments, call.caller)
 

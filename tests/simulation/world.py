@@ -10,6 +10,7 @@ import msgpack
 from miniray._head.state import Head
 from miniray._wire import messages
 from miniray._wire.ids import FOUNDER
+from miniray._wire.labels import ANY_NODE
 from tests.engine.head import founder
 from tests.simulation import invariants
 from tests.simulation.caller import Caller, Link
@@ -17,6 +18,7 @@ from tests.simulation.worker import Worker
 
 RESOURCES = {"CPU": 4.0, "GPU": 1.0}
 MEMORY, DISK = range(8 * mmap.PAGESIZE), range(8 * mmap.PAGESIZE, 16 * mmap.PAGESIZE)
+MOST_DRIVERS = 3
 MOST_STEPS_TO_REST = 20_000
 
 
@@ -25,26 +27,31 @@ def _unpack(data):
 
 
 class World:
+    """One node, which drivers join and leave."""
+
     LARGEST_BLOCK = 3 * mmap.PAGESIZE
+    WELCOME = founder(RESOURCES)
 
     def __init__(self, seed):
         self.rng = rng = random.Random(seed)
-        self.head = Head(self, founder(RESOURCES), MEMORY, DISK)
+        self.head = Head(self, self.WELCOME, MEMORY, DISK)
         self.processes = {}  # those whose exit the head has not been told
         self.speeds = collections.defaultdict(lambda: rng.choice([0.1, 1, 1, 5]))
         self.driver = self.processes[FOUNDER] = Caller(self, FOUNDER)
+        self.jobs = {FOUNDER: 1}  # by process
         self.timers, self.doomed = [], set()
         self.ranks, self.actors, self.blocks = {}, {}, {}
         self.calls, self.groups = [], []
         self.seen = collections.Counter()
         self.winding_down = False
         self.death_rate = rng.choice([0, 0.003, 0.01, 0.03])
+        self.join_rate = rng.choice([0, 0.005, 0.02])
         self.wish_rate = rng.choice([0.1, 0.2, 0.4])
 
     def run(self, steps):
         for _ in range(steps):
             self.step(self.any_move())
-        self.winding_down = True
+        self.wind_down()
         self.come_to_rest()
         invariants.check_at_rest(self)
         for group in self.head.scheduler.groups.by_id:
@@ -57,6 +64,25 @@ class World:
         invariants.check_at_rest(self)
         invariants.check_nothing_is_left(self)
         return self
+
+    def wind_down(self):
+        self.winding_down = True
+
+    def some_nodes(self):
+        return ANY_NODE
+
+    def some_strategy(self, creation):
+        return creation
+
+    def join_or_leave(self):
+        guests = [self.processes[id_] for id_ in self.head.scheduler.drivers]
+        if self.rng.randrange(MOST_DRIVERS) < len(guests):
+            self.rng.choice(guests).die()
+            return
+        job = self.head.driver_joined(messages.Job(1))
+        self.jobs[job.driver] = job.number
+        self.processes[job.driver] = Caller(self, job.driver)
+        self.seen[messages.Join] += 1
 
     def kill_actors(self, condition):
         for actor in filter(condition, self.actors.values()):
@@ -88,6 +114,8 @@ class World:
             return rng.choice(living[1:]).die
         if rng.random() < self.death_rate / 3:
             return lambda: self.head.memory.observe(100, 100, lambda _: rng.randrange(4), {})
+        if rng.random() < self.join_rate:
+            return self.join_or_leave
         if rng.random() < 0.003:
             return self.stall_every_process
         if self.timers and rng.random() < 0.02:
@@ -153,7 +181,10 @@ class World:
         while process.outbox:
             self.receive(process)
         del self.processes[process.id]
-        self.head.worker_exited(process.id, "it was killed")
+        if isinstance(process, Worker):
+            self.head.worker_exited(process.id, "it was killed")
+        else:
+            self.head.driver_left(process.id)
 
     def live_blocks(self):
         entries = self.head.directory.entries
@@ -176,6 +207,7 @@ class World:
 
     def start_worker(self, worker, environment, label):
         self.processes[worker] = Worker(self, worker)
+        self.jobs[worker] = environment.job
         return worker
 
     def kill_worker(self, worker):
