@@ -1,4 +1,7 @@
-"""`python -m bench soak`: storms of kills alternate with calms, in which no error is excused."""
+"""`python -m bench soak`: storms of kills alternate with calms, in which no error is excused.
+
+Half of the time is spent on a runtime of one node, and half on a cluster.
+"""
 
 import argparse
 import contextlib
@@ -9,8 +12,9 @@ import sys
 import tempfile
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -20,7 +24,9 @@ from bench.soak import programs, vitals
 from bench.soak.bystanders import Crowd, Handlers
 from bench.soak.chaos import Interrupter, Killer
 from bench.soak.stalls import Stalls
+from bench.soak.visitors import Drivers, Nodes
 from bench.soak.work import Claim, Work
+from miniray.cluster_utils import Cluster
 from miniray.exceptions import RaySystemError
 
 _HANG_SECONDS = 60
@@ -29,6 +35,10 @@ _OPERATIONS_AT_ONCE = 24
 _LONGEST_CYCLE_SECONDS = 10
 _FEWEST_CYCLES = 2
 _STORM_SHARE = 0.7
+_OPTIONS: dict[str, Any] = {
+    "num_cpus": 2,
+    "_system_config": {"task_retry_delay_ms": 20},  # or storms would be idle
+}
 _PROCESSES_AT_REST = 10  # driver, head, two templates, four actors and two idle workers
 
 
@@ -37,21 +47,39 @@ def _expect_progress() -> None:
     faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True, file=sys.__stderr__ or 2)
 
 
-def _start() -> dict[str, psutil.Process]:
+class _Runtime(NamedTuple):
+    head: psutil.Process
+    template: psutil.Process
+    address: str
+    cluster: Cluster | None
+
+
+@contextlib.contextmanager
+def _started(as_cluster: bool = False) -> Iterator[_Runtime]:
+    _expect_progress()
     others = psutil.Process().children()
-    ray.init(num_cpus=2, _system_config={"task_retry_delay_ms": 20})  # or storms would be idle
-    [head] = [child for child in psutil.Process().children() if child not in others]
-    [template] = head.children()
-    return {"head": head, "template": template}
+    cluster = Cluster(True, head_node_args=_OPTIONS) if as_cluster else None
+    try:
+        context = ray.init(cluster.address) if cluster else ray.init(**_OPTIONS)
+        [head] = [child for child in psutil.Process().children() if child not in others]
+        [template] = head.children()
+        yield _Runtime(head, template, context.address_info["address"], cluster)
+    finally:
+        ray.shutdown()
+        if cluster:
+            cluster.shutdown()
 
 
 class _Soak:
-    def __init__(self, seed: int, folder: Path, processes: dict[str, psutil.Process]) -> None:
-        self._head = processes["head"]
+    def __init__(self, seed: int, folder: Path, runtime: _Runtime) -> None:
+        self._head = runtime.head
         self._work = Work(seed, folder)
         self._elders = self._work.elders()
-        self._work.was_killed = lambda pid: pid in self.killer.victims
-        self.killer = Killer(seed, processes["template"], self._elders)
+        self._work.was_killed = self._was_killed
+        self._work.loses_nodes = runtime.cluster is not None
+        self.killer = Killer(seed, runtime.template, self._elders)
+        self.drivers = Drivers(seed, self._fail, runtime.address)
+        self.nodes = Nodes(seed, self._fail, runtime.cluster) if runtime.cluster else None
         self.interrupter = Interrupter(seed)
         self._aside = self._work.for_bystanders(seed + 1)
         self.handlers = Handlers(seed, lambda: self._work_aside("a signal handler"))
@@ -73,7 +101,7 @@ class _Soak:
             even = len(self.samples) % 2 == 0
             with self.interrupter.installed():
                 storm = length * _STORM_SHARE
-                with self._burst_if(not even), self.killer.storm(storm):
+                with self._burst_if(not even), self._storm(storm):
                     self._work_for(storm, stormy=True)
                 self._settle()
                 half_calm = (length - storm) / 2
@@ -85,6 +113,18 @@ class _Soak:
             if cycle == _LONGEST_CYCLE_SECONDS:
                 self._await_rest()
             self._take_sample(time.monotonic() - began)
+
+    @contextlib.contextmanager
+    def _storm(self, seconds: float) -> Iterator[None]:
+        with contextlib.ExitStack() as faults:
+            for source in self.killer, self.drivers, self.nodes:
+                if source:
+                    faults.enter_context(source.storm(seconds))
+            yield
+
+    def _was_killed(self, pid: int) -> bool:
+        """Which workers went with a node is not known."""
+        return pid in self.killer.victims or (self._work.loses_nodes and self._work.stormy)
 
     def _burst_if(self, wanted: bool) -> contextlib.AbstractContextManager[None]:
         return self.crowd.burst() if wanted else contextlib.nullcontext()
@@ -199,7 +239,9 @@ def _report(soak: _Soak) -> bool:
         f" {soak.interrupter.count:,} Ctrl-Cs: {soak.wrong} wrong answers, and"
         f" {soak.excused:,} errors that a kill allows.\n"
         f"Beside them: {soak.handlers.count:,} operations in signal handlers,"
-        f" {soak.crowd.count:,} on other threads, and {soak.stalls.count:,} stalled readers."
+        f" {soak.crowd.count:,} on other threads, and {soak.stalls.count:,} stalled readers.\n"
+        f"{soak.drivers.count:,} other drivers and {soak.nodes.count if soak.nodes else 0:,} nodes"
+        " came and went."
     )
     trends = vitals.trends(soak.samples)
     for name, (early, late, flat) in trends.items():
@@ -211,23 +253,26 @@ def _report(soak: _Soak) -> bool:
 
 def main(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="python -m bench soak", description=__doc__)
-    parser.add_argument("--minutes", type=float, default=2.0)
+    parser.add_argument("--minutes", type=float, default=4.0)
     parser.add_argument("--seed", type=int, default=0, help="fixes the work, but not its timing")
     options = parser.parse_args(argv)
     if not options.minutes > 0:
         parser.error("--minutes must be above 0")
     os.environ["RAY_IGNORE_UNHANDLED_ERRORS"] = "1"  # Ctrl-C abandons calls that were to fail
-    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as undo:
-        undo.callback(faulthandler.cancel_dump_traceback_later)
-        undo.callback(ray.shutdown)
-        _expect_progress()
-        processes = _start()
-        soak = _Soak(options.seed, Path(folder), processes)
-        soak.run(options.minutes * 60)
-        passed = _report(soak)
+    passed = True
+    try:
+        for as_cluster in False, True:
+            print("\nOn a cluster:" if as_cluster else "On one node:")
+            with tempfile.TemporaryDirectory() as folder, _started(as_cluster) as runtime:
+                soak = _Soak(options.seed, Path(folder), runtime)
+                soak.run(options.minutes * 30)
+                passed &= _report(soak)
         for name in "head", "template":
-            errors = _death_gives_errors((processes if ray.is_initialized() else _start())[name])
+            with _started() as runtime:
+                errors = _death_gives_errors(getattr(runtime, name))
             print(f"Killing the {name} gave {'errors' if errors else 'NO ERROR'}.")
-            passed = passed and errors
+            passed &= errors
+    finally:
+        faulthandler.cancel_dump_traceback_later()
     print("Passed." if passed else "FAILED.")
     return int(not passed)

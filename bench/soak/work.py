@@ -15,6 +15,7 @@ import miniray as ray
 from bench.soak import programs
 from bench.soak.programs import describe, filled
 from miniray.exceptions import (
+    NodeDiedError,
     OwnerDiedError,
     RayActorError,
     TaskCancelledError,
@@ -73,6 +74,7 @@ class Work:
             self.cancelled_async_call: 1,
         }
         self.stormy = False
+        self.loses_nodes = False
         self.was_killed: Callable[[int], bool] = lambda pid: False
 
     def for_bystanders(self, seed: int) -> "Work":
@@ -118,7 +120,7 @@ class Work:
     def task_without_retries(self) -> Claim:
         number = self._number()
         ref = programs.add.options(max_retries=0).remote(number, seconds=0.002)
-        return _gives(ref, number, WorkerCrashedError)
+        return _gives(ref, number, WorkerCrashedError, NodeDiedError)
 
     def task_that_raises(self) -> Claim:
         return _raises(programs.add.remote(programs.fail.remote(self._number())), KeyError)
@@ -191,14 +193,14 @@ class Work:
         return _gives(reader.describe_inside.remote({"ref": ref}), (number, number, length))
 
     def ref_in_result(self) -> Claim:
-        """A finished object outlives its maker. A promised one may not."""
+        """A finished object outlives its maker, but not that one's node. A promise may not."""
         (number, length), pending = self._array(), self._random.random() < 0.5
         box = programs.box_array.remote(number, length, pending)
         box = self._random.choice(self._ledgers).echo.remote(box)
         return Claim(
             lambda: describe(ray.get(ray.get(box)["ref"])),
             (number, number, length),
-            (OwnerDiedError,) if pending else (),
+            (OwnerDiedError,) if pending or self.loses_nodes else (),
         )
 
     def ordered_calls(self) -> Claim:

@@ -26,6 +26,7 @@ def test_a_soak_passes(minutes):
     assert run.returncode == 0, run.stdout + run.stderr
     assert " 0 wrong answers" in run.stdout
     assert re.search(r" [1-9][\d,]* operations in signal handlers, [1-9].* and [1-9]", run.stdout)
+    assert re.search(r"\n[1-9]\d* other drivers and [1-9]\d* nodes came and went", run.stdout)
     assert "Killing the template gave errors" in run.stdout
 
 
