@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import select
 import socket
 import weakref
 from collections.abc import Callable
@@ -32,6 +33,8 @@ class Connection:
         self._reader = Reader(self._sock)
         self._on_message = on_message
         self._on_end = on_end
+        self._hang_up = select.poll()
+        self._hang_up.register(self._fd, 0)
         self._loop.add_reader(self._fd, self._read)
 
     def read_to_end(self) -> None:
@@ -49,7 +52,10 @@ class Connection:
     def _read(self) -> None:
         """One that sends what is not a message has ended."""
         try:
-            self._reader.read()
+            if self._hang_up.poll(0):  # if it left anything unread, uvloop will not call again
+                self._reader.read_all()
+            else:
+                self._reader.read()
             self._deliver()
         except ProtocolError as error:
             self.end(error)

@@ -1,15 +1,20 @@
 """A driver that is broken, or of another version or user, harms nobody else."""
 
+import asyncio
+import contextlib
 import os
 import random
+import socket
 import subprocess
 import sys
 
 import psutil
 import pytest
+import uvloop
 
 import miniray as ray
 from miniray._client.scope import process
+from miniray._head.connection import Connection
 from miniray._launch import addresses
 from miniray._launch.guest import Guest
 from miniray._wire import messages
@@ -111,3 +116,20 @@ with socket.socket(socket.AF_UNIX) as sock:
         pytest.skip("there the folder keeps other users out")
     command = [sys.executable, "-c", program, address.partition(":")[2]]
     assert subprocess.run(command, capture_output=True, text=True).stdout == "b''\n"
+
+
+@pytest.mark.parametrize("count", [1, 6000], ids=["one read", "several"])
+def test_the_end_of_a_client_that_left_messages_unread_is_seen(count):
+    async def hear_until_the_end():
+        near, far = socket.socketpair()
+        heard, ended = [], asyncio.Event()
+        with contextlib.closing(Connection(near)) as connection:
+            connection.listen(lambda message, _: heard.append(message), ended.set)
+            connection.writer.send(messages.encode(messages.Warn("never read")))
+            with far:
+                far.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 18)
+                far.sendall(messages.encode(messages.ListActors()) * count)
+            await asyncio.wait_for(ended.wait(), 10)
+        return heard
+
+    assert len(uvloop.run(hear_until_the_end())) == count
