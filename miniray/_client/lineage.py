@@ -8,8 +8,9 @@ value stays within reach. All but `copied` and `before_loss` runs under the clie
 from __future__ import annotations
 
 import functools
+import heapq
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from miniray._client.call import Call
@@ -44,6 +45,23 @@ class _Recipe:
         self.arguments, self.keeps, self.inputs = call.arguments, call.keeps, inputs
         self.retries, self.attempt = call.retries, call.attempt
         self.results = weakref.WeakValueDictionary[int, ObjectRef[Any]]()
+
+
+class _Due:
+    """Recipes to follow. The latest is first, so each is reached after all that need it."""
+
+    def __init__(self) -> None:
+        self._recipes: dict[int, _Recipe] = {}
+        self._order: list[int] = []
+
+    def add(self, recipe: _Recipe) -> None:
+        if recipe.id not in self._recipes:
+            self._recipes[recipe.id] = recipe
+            heapq.heappush(self._order, -recipe.id)
+
+    def __iter__(self) -> Iterator[_Recipe]:
+        while self._order:
+            yield self._recipes.pop(-heapq.heappop(self._order))
 
 
 class Lineage:
@@ -97,17 +115,14 @@ class Lineage:
         for ref in lost:
             self._take_value(ref)
         client.objects.promise_again(lost)
-        due: dict[_Recipe, None] = {}
+        due = _Due()
         for ref in lost:
             source = self._sources[ref]
             if isinstance(source, str):
                 self._give_up(ref, source)
             else:
-                due[source.recipe] = None
-        calls = []
-        while due:
-            calls += self._prepare(due.popitem()[0], due)
-        for call in sorted(calls, key=lambda each: each.id):
+                due.add(source.recipe)
+        for call in reversed([call for recipe in due for call in self._prepare(recipe, due)]):
             try:
                 client.submit_dependent(call)
             except RayError as error:
@@ -126,7 +141,7 @@ class Lineage:
         error = ObjectReconstructionFailedError(name, reason=reason, reason_message=why)
         self._client.resolve(ref, Failure.of(error))
 
-    def _prepare(self, recipe: _Recipe, due: dict[_Recipe, None]) -> list[Call]:
+    def _prepare(self, recipe: _Recipe, due: _Due) -> list[Call]:
         """The call to make, if any. Adds to `due` the recipes of arguments that were dropped."""
         wanted = {
             position: ref
@@ -155,14 +170,14 @@ class Lineage:
             client.watch(results[position], finish)
         return [call]
 
-    def _obtain(self, source: ObjectRef[Any] | _Source, due: dict[_Recipe, None]) -> ObjectRef[Any]:
+    def _obtain(self, source: ObjectRef[Any] | _Source, due: _Due) -> ObjectRef[Any]:
         if not isinstance(source, _Source):
             return source
         ref = source.recipe.results.get(source.position)
         if ref is None:
             ref = new_ref(self._client, self._client.next_id(), None, None)
             source.recipe.results[source.position], self._sources[ref] = ref, source
-            due[source.recipe] = None
+            due.add(source.recipe)
         return ref
 
     def _finish(

@@ -164,6 +164,24 @@ def test_one_run_rebuilds_every_result_of_a_task(ray, add_node, replace, board):
     assert ray.get(refs) == [b"a" * SIZE, b"b", b"c" * SIZE] and board.count("ran") == 2
 
 
+def test_one_run_rebuilds_results_that_were_dropped_on_two_paths(
+    ray, make, finished, add_node, replace, runtime_name
+):
+    if runtime_name == "ray":
+        pytest.skip("there it depends on timing")
+
+    @ray.remote(num_returns=2, max_retries=1)
+    def two():
+        return bytes(SIZE), bytes(SIZE)
+
+    node = add_node()
+    left, right = two.remote()
+    last = finished(make.remote("last", make.remote("between", left), right))
+    del left, right
+    replace(node)
+    assert ray.get(last) == LARGE
+
+
 def test_the_items_of_a_generator_are_rebuilt(ray, add_node, replace, finished):
     @ray.remote
     def items():
