@@ -15,7 +15,7 @@ from miniray._client.actors import Actors
 from miniray._client.call import Call, Route
 from miniray._client.callbacks import Callbacks
 from miniray._client.cancels import Cancels
-from miniray._client.head_link import HEAD_DIED, HeadLink
+from miniray._client.head_link import HeadLink
 from miniray._client.objects import Found, Objects
 from miniray._client.peer import Peer
 from miniray._client.refs import ObjectRef, new_ref
@@ -311,7 +311,7 @@ class Client:
             self.steward.forget(self.head.fd)
             if not self.closed:
                 self.on_head_lost()
-                self.fail_everything(HEAD_DIED)
+                self.fail_everything(self.head.why_lost)
 
     def dispatch(self, frames: list[Frame]) -> None:
         take = self._take_descriptors

@@ -15,7 +15,7 @@ from miniray._wire import messages
 from miniray._wire.framing import Frame
 from miniray.exceptions import RaySystemError
 
-HEAD_DIED = "miniray's head process has died. Call shutdown() and then init() to start again."
+_HEAD_DIED = "miniray's head process has died. Call shutdown() and then init() to start again."
 OUT_OF_DESCRIPTORS = (
     "Could not connect to a worker: too many open files. Raise the limit (`ulimit -n`),"
     " or keep fewer actors."
@@ -29,9 +29,12 @@ _RECHECK_MILLISECONDS = 10
 class HeadLink:
     """The head always reads, so sending may block. Only the steward reads `events`."""
 
-    def __init__(self, link: socket.socket, answers: socket.socket) -> None:
+    def __init__(
+        self, link: socket.socket, answers: socket.socket, why_lost: str = _HEAD_DIED
+    ) -> None:
         link.setblocking(False)
         answers.setblocking(False)
+        self.why_lost = why_lost
         self.fd = link.fileno()
         self.events = DescriptorReader(link)
         self._sockets = link, answers
@@ -86,7 +89,7 @@ class HeadLink:
                 if number in self._answers:
                     return self._answers.pop(number)
                 if not self._open or self._reader.ended:
-                    raise RaySystemError(HEAD_DIED if self._open else self._why_closed)
+                    raise RaySystemError(self.why_lost if self._open else self._why_closed)
                 arrival = Poller([self._answers_fd])
             arrival.poll(_RECHECK_MILLISECONDS)
 

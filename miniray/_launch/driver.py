@@ -13,7 +13,7 @@ from miniray._client.head_link import HeadLink
 from miniray._client.output import OutputRelay
 from miniray._dropin import alias
 from miniray._hooks import coverage_driver, suite_modules
-from miniray._io import interpreter
+from miniray._io import interpreter, signals
 from miniray._io.writer import NO_SIGPIPE
 from miniray._launch import addresses
 from miniray._store.arena import Arena, output_flag
@@ -103,9 +103,10 @@ def _open_doors(settings: messages.Settings, port: int) -> tuple[str, list[socke
 def start_client(client: Client, relay: OutputRelay) -> None:
     alias.announce(client)
     flag = client.behind = client.arena.header[output_flag(client.job.number) :]
-    relay.start()
-    client.relay_output = functools.partial(relay.catch_up, flag)
-    client.steward.start()
+    with signals.ctrl_c_postponed():  # or a thread could run without anything knowing of it
+        relay.start()
+        client.relay_output = functools.partial(relay.catch_up, flag)
+        client.steward.start()
     try:
         client.ask(messages.AvailableResources())
     except RaySystemError:

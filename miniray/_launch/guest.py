@@ -20,6 +20,10 @@ from miniray._store.arena import Arena
 from miniray._wire import messages
 
 _WELCOME_MILLISECONDS = 30_000
+_LOST = (
+    "The runtime at {} has ended, or has cut this driver off. A runtime ends with the program that"
+    " started it, or at `python -m miniray stop`. Call shutdown() and then init() to start again."
+)
 
 
 class Guest:
@@ -39,7 +43,8 @@ class Guest:
             welcome = _exchange_greetings(answers, messages.Join(messages.version(), job), fds)
             arena = Arena(welcome.settings.arena_fds)
             undo.callback(arena.close)
-            self.client = Client(welcome, HeadLink(link, answers), arena)
+            head = HeadLink(link, answers, _LOST.format(welcome.settings.address))
+            self.client = Client(welcome, head, arena)
             undo.pop_all()
         try:
             start_client(self.client, relay)

@@ -97,7 +97,7 @@ def test_a_started_runtime_keeps_actors_between_scripts_and_stop_ends_only_it(
     assert "has stopped" in command("stop")
     assert not any(alive(each.pid) for each in processes[1:])
     eventually(lambda: not alive(processes[0].pid))
-    with pytest.raises(RaySystemError):
+    with pytest.raises(RaySystemError, match=r"runtime at 127\.0\.0\.1:\d+ has ended"):
         ray.get(ray.remote(lambda: 1).remote())
     ray.shutdown()
     ray.init(bystander.results[0])

@@ -133,3 +133,26 @@ def test_the_end_of_a_client_that_left_messages_unread_is_seen(count):
         return heard
 
     assert len(uvloop.run(hear_until_the_end())) == count
+
+
+@pytest.mark.parametrize("victim", ["miniray-outlet", "miniray-relay", "miniray-steward"])
+def test_ctrl_c_as_a_thread_starts_leaves_nothing_of_a_join(address, script, victim):
+    source = f"""
+        import gc, signal, threading
+        import psutil
+
+        def start(thread, start=threading.Thread.start):
+            start(thread)
+            if thread.name == {victim!r}:
+                signal.raise_signal(signal.SIGINT)
+
+        threading.Thread.start, before = start, psutil.Process().num_fds()
+        try:
+            ray.init({address!r})
+        except KeyboardInterrupt:
+            print("RESULT", threading.active_count())
+        gc.collect()
+        print("RESULT", psutil.Process().num_fds() - before)
+    """
+    program = script("miniray", source).finish()
+    assert program.results == ["1", "0"] and not program.stderr
