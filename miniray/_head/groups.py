@@ -22,6 +22,7 @@ class Group(Wish):
         """`only` is the node of a runtime that can have no other."""
         super().__init__(bundling.sum_of(creation.bundles), depth)
         self.creation = creation
+        self.kind = repr(creation._replace(group=0, creator=0, name=""))
         self.state = "PENDING"
         self.claims: dict[int, Claim] = {}  # by bundle, as is the next
         self.bundles: dict[int, Pool] = {}
@@ -94,13 +95,16 @@ class Groups:
     def place_across_nodes(self) -> None:
         nodes = self._nodes.living
         now = [(pool, pool.refills) for pool in nodes] if self.unplaced else None
+        failed: dict[object, bool] = {}  # many that wait are alike, and are planned only once
         for group in [each for each, tried in self.unplaced.items() if tried != now]:
-            if group.take(group.plan(nodes, Pool.spare)):
+            kind = group if group.claims else group.kind
+            if kind not in failed and group.take(group.plan(nodes, Pool.spare)):
                 self._backlog.remove(group)
                 del self.unplaced[group]
-            else:
-                self.unplaced[group] = now
-                group.awaits_tasks = bool(group.plan(nodes, _beside_lasting))
+                continue
+            if kind not in failed:
+                failed[kind] = bool(group.plan(nodes, _beside_lasting))
+            self.unplaced[group], group.awaits_tasks = now, failed[kind]
 
     def lose_node(self, node: str) -> None:
         for group in self.by_id.values():

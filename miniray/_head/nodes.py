@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from miniray._head.resources import Pool
 from miniray._wire.deaths import Death
-from miniray._wire.labels import ANY_NODE, NodeChoice, matches
+from miniray._wire.labels import ANY_NODE, matches
 from miniray._wire.messages import NodeSpec, Shape
 from miniray._wire.quantities import RESOURCE_UNIT, amounts_of
 
@@ -23,7 +23,8 @@ class Nodes:
         self.deaths: dict[str, Death] = {}
         self.cpus = 0
         self._turns = itertools.count(1)
-        self._last_turn: dict[str, int] = {}
+        # Work that takes no resources has turns of its own, so that it skews nobody else's.
+        self._last_turn: dict[tuple[str, bool], int] = {}
         self.head = self.add(head)
 
     def add(self, node: NodeSpec) -> Pool:
@@ -51,16 +52,16 @@ class Nodes:
             pools.sort(key=lambda pool: self._rank(pool, shape, home))
         return pools
 
-    def note_choice(self, pool: Pool, choice: NodeChoice) -> None:
-        if choice.spread:
-            self._last_turn[pool.node.id] = next(self._turns)
+    def note_choice(self, pool: Pool, shape: Shape) -> None:
+        if shape.nodes.spread and not shape.group:
+            self._last_turn[pool.node.id, bool(shape.demand)] = next(self._turns)
 
     def _rank(self, pool: Pool, shape: Shape, home: str) -> tuple[float, ...]:
         choice, node = shape.nodes, pool.node
         fallback = [matches(each, node.labels) for each in choice.selectors].index(True)
         suits = fallback, not matches(choice.preferred, node.labels)
         if choice.spread:
-            return *suits, self._last_turn.get(node.id, 0), node.id != home
+            return *suits, self._last_turn.get((node.id, bool(shape.demand)), 0), node.id != home
         wastes_a_gpu = "GPU" in pool.total and "GPU" not in dict(shape.demand)
         return *suits, wastes_a_gpu, _load(pool), node.id != home
 

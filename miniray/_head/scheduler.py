@@ -116,7 +116,7 @@ class Scheduler:
         environment = Environment(
             shape.runtime_env, threads, gpus, claim.pool.node.id, origin.job, origin.detached
         )
-        self.nodes.note_choice(claim.pool, shape.nodes)
+        self.nodes.note_choice(claim.pool, shape)
         if request.is_for_actor:
             worker = self._unused_worker(environment, request.label)
         else:

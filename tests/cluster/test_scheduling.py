@@ -82,6 +82,13 @@ def test_spread_actors_take_a_node_each(ray, ids, resident):
     assert set(ray.get([actor.where.remote() for actor in actors])) == set(ids.values())
 
 
+@slow_on_ray
+def test_actors_that_take_no_resources_are_scattered(ray, ids, resident):
+    for options in {}, {"num_cpus": 0}:
+        nodes = (ray.get(resident(**options).where.remote()) for _ in range(30))
+        assert ids["gpu"] in nodes
+
+
 def test_affinity_picks_the_node(ray, ids, where, resident, on):
     assert [ray.get(where.options(**on(id_)).remote()) for id_ in ids.values()] == [*ids.values()]
     assert ray.get(resident(**on(ids["disk"], soft=True)).where.remote()) == ids["disk"]
