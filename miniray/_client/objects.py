@@ -155,7 +155,10 @@ class Objects:
         return list(found)
 
     def _fulfil(self, ref: ObjectRef[Any]) -> None:
+        """A client that has closed tells nothing: to the holders, its owner has died."""
         with self._lock:
+            if self._client.closed:
+                return
             if ref._value is not None:  # or it has been lost, and promised again
                 self._head.tell(messages.Fulfil(ref._id, payload_of(ref._value)))
 

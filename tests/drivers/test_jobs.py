@@ -116,6 +116,24 @@ def test_drivers_share_actors_and_objects(ray, join, own):
 
 
 @pytest.mark.slow_on_ray
+def test_a_result_that_a_departed_driver_had_promised_has_lost_its_owner(ray, join, own):
+    @ray.remote
+    class Keeper:
+        def swap(self, refs):
+            old, self.refs = getattr(self, "refs", None), refs
+            return old
+
+    keeper = own(Keeper.options(name="keeper", namespace="promises").remote())
+    source = """
+        pending = ray.remote(lambda: time.sleep(600)).remote()
+        ray.get(ray.get_actor("keeper").swap.remote([pending]))
+    """
+    join(source, namespace="promises").finish()
+    with pytest.raises(ray.exceptions.OwnerDiedError):
+        ray.get(ray.get(keeper.swap.remote([])))
+
+
+@pytest.mark.slow_on_ray
 def test_a_driver_that_joins_cannot_size_the_runtime(ray, runtime_name, script):
     address = ray.get_runtime_context().gcs_address
     if address == "local":
