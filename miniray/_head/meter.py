@@ -31,7 +31,7 @@ class Meter:
         used, total = reading
         room = self._head.memory.limit(total) - used
         if room < 0:
-            pids = [job.pid for job in self._head.running_jobs()]
+            pids = [job.pid for job in self._head.jobs.running()]
             others = {f"the driver (pid {pid})": machine.private_memory(pid) for pid in pids}
             others["the object store"] = self._head.blocks.memory.used
             self._head.memory.observe(used, total, machine.private_memory, others)

@@ -34,7 +34,8 @@ class Processes:
     def start(self, worker: int, environment: Environment, label: str) -> int:
         server = self._server
         node = server.head.scheduler.nodes.by_id[environment.node].node
-        job, output = server.head.jobs[environment.job], server.outputs.get(environment.job, [])
+        job = server.head.jobs.by_number[environment.job]
+        output = server.outputs.get(environment.job, [])
         if job.driver != FOUNDER and not output:
             job = job._replace(log_to_driver=False)
         try:

@@ -159,7 +159,7 @@ class Server:
 
     def warn(self, text: str, job: int) -> None:
         text = f"miniray warning: {text}\n"
-        if (driver := self.head.jobs[job].driver) != FOUNDER:
+        if (driver := self.head.jobs.by_number[job].driver) != FOUNDER:
             self.send(driver, messages.Warn(text))
             return
         with contextlib.suppress(Exception):  # whatever is wrong with the stream

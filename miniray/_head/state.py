@@ -13,12 +13,13 @@ from miniray._head.effects import Effects
 from miniray._head.garbage import Garbage
 from miniray._head.history import History
 from miniray._head.inquiries import Inquiries
+from miniray._head.jobs import Jobs
 from miniray._head.leases import Lease, Leases
 from miniray._head.locations import Locations
 from miniray._head.memory import MemoryGuard
 from miniray._head.notes import Notes
 from miniray._head.reports import Reports
-from miniray._head.requests import Origin, Worker
+from miniray._head.requests import Worker
 from miniray._head.scheduler import Scheduler
 from miniray._head.stalls import Stalls
 from miniray._wire import messages
@@ -38,10 +39,10 @@ class Head:
         settings = founder.settings
         self._effects = effects
         self.clients = {FOUNDER}
-        self.jobs = {0: messages.Job(), founder.job.number: founder.job}  # also those that ended
         self.blocks = Blocks(effects, memory, disk)
         self.directory = directory = Directory(settings.session)
         self.scheduler = Scheduler(effects, self._later, founder, self._has_dependants)
+        self.jobs = Jobs(self.scheduler, self.clients, founder.job)
         self.locations = Locations(effects, directory, self.clients, founder.node.id)
         self.leases = Leases(effects, self.scheduler, self.locations)
         self.actors = Actors(effects, self.scheduler, directory, settings.session)
@@ -49,7 +50,7 @@ class Head:
         self.garbage = Garbage(effects, self.clients)
         self.stalls = Stalls(effects, self.scheduler, self.leases, self.actors, self.garbage)
         self.memory = MemoryGuard(self.scheduler, settings.tuning)
-        self.history = History(self.actors, self.jobs, self.blocks)
+        self.history = History(self.actors, self.jobs.by_number, self.blocks)
         self.inquiries = Inquiries(effects)
         notes = Notes()
         # These cannot change what is schedulable, so they skip the scheduler's pass.
@@ -109,7 +110,7 @@ class Head:
         elif isinstance(message, messages.RemoveNode):
             self._remove_node(message, then=lambda: answer(None))
         elif isinstance(message, messages.Inquire):
-            self.inquiries.begin(message, self._at_work() - {client}, answer)
+            self.inquiries.begin(message, self.jobs.clients_at_work() - {client}, answer)
         else:
             answer(self._active[type(message)](client, message))
         self.history.hear(message)
@@ -137,36 +138,19 @@ class Head:
             action()
 
     def driver_joined(self, wanted: messages.Job) -> messages.Job:
-        client = self.scheduler.next_client()
-        job = wanted._replace(number=len(self.jobs) if wanted.number else 0, driver=client)
-        self.jobs.setdefault(job.number, job)
+        job = self.jobs.begin(wanted)
         self.history.driver_joined(job)
-        self.clients.add(client)
-        self.scheduler.drivers[client] = Origin(job.number, self.scheduler.nodes.head.node.id)
         return job
 
     def driver_left(self, client: int) -> None:
-        """Its job ends, but for its detached actors and those who work for them."""
-        job = self.scheduler.drivers.pop(client).job
+        doomed = self.jobs.end(client)
         self.history.driver_left(client)
-        doomed = [
-            worker
-            for worker in self.scheduler.workers.values()
-            if job and worker.environment.job == job and not worker.environment.detached
-        ]
         for creator in client, *(worker.id for worker in doomed):
             self._drop_creator(creator)
         self._drop_client(client)
         for worker in doomed:
             self.scheduler.kill(worker, on_purpose("its driver has exited"))
         self._settle()
-
-    def running_jobs(self) -> list[messages.Job]:
-        return [job for job in self.jobs.values() if job.number and job.driver in self.clients]
-
-    def _at_work(self) -> set[int]:
-        """The clients, less those that only keep or watch the runtime."""
-        return {client for client in self.clients if self.scheduler.origin_under(client).job}
 
     def _drop_creator(self, creator: int) -> None:
         self.actors.drop_creator(creator)

@@ -100,7 +100,7 @@ def check_at_rest(world):
         assert not process.action, f"process {process.id} waits for an answer for ever"
     for worker in world.head.scheduler.workers.values():
         assert not worker.request or worker.request.is_for_actor, "a lease was never returned"
-        is_running = world.head.jobs[worker.environment.job].driver in world.processes
+        is_running = world.head.jobs.by_number[worker.environment.job].driver in world.processes
         assert is_running or worker.environment.detached, "a worker outlives its job"
     scheduler = world.head.scheduler
     owners = world.head.actors.children.keys() | scheduler.groups.by_creator.keys()
