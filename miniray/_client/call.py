@@ -43,6 +43,9 @@ class Route(Protocol):
         """Take the call back, if it has not reached a worker's hands."""
 
 
+_blank = object.__new__
+
+
 class Target:
     """A function or a method, with its options applied."""
 
@@ -72,7 +75,12 @@ class Target:
         call = Call()
         call.target = self
         call.id = id_ = client.next_id()
-        call.ref = result = new_ref(client, id_, None, call)
+        result: Any = _blank(ObjectRef)  # `new_ref`, less the cost of calling it
+        result._client = client
+        result._id = id_
+        result._call = call
+        result._value = result._hold = result._watchers = None
+        call.ref = result
         if args or kwargs:
             call.arguments, call.keeps, call.dependencies = capture(client, args, kwargs)
         if self._returns != 1:

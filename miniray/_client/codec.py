@@ -58,14 +58,16 @@ def encode(client: Client, value: object) -> bytes | Parcel:
 
 def decode(client: Client, value: Value, private: bool = False) -> Any:
     """A fresh copy of the object, apart from its arrays unless `private`. A failure is raised."""
-    if isinstance(value, Failure):
-        raise value.error()
     try:
-        return pickle.loads(value) if isinstance(value, bytes) else _unwrap(client, value, private)
+        if isinstance(value, bytes):
+            return pickle.loads(value)
+        if not isinstance(value, Failure):
+            return _unwrap(client, value, private)
     except RayError:
         raise
     except Exception as error:
         raise RaySystemError(error, traceback.format_exc()) from error
+    raise value.error()
 
 
 def _unwrap(client: Client, parcel: Parcel, private: bool) -> Any:

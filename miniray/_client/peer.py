@@ -62,9 +62,12 @@ class Peer:
         return pack_plain((CALL, call.id, target.key, call.arguments, inputs))
 
     def send(self, call: Call, ticket: bytes = b"") -> None:
-        outbox = self.writer.outbox
+        outbox, key = self.writer.outbox, call.target.key
         try:
-            ledger = [self.frame(call)]
+            if call.dependencies or key not in self._routines:
+                ledger = [self.frame(call)]
+            else:
+                ledger = [pack_plain((CALL, call.id, key, call.arguments, ()))]
             entry = (ledger,)
             if self.takes_calls:  # from here to the ticket there is no call and no jump
                 call.peer = self

@@ -13,7 +13,10 @@ CODE: Final = 2  # digest, payload of a function
 FORGET: Final = 3  # the digest of code to drop with its routines, or None for all of this caller's
 LEASE: Final = 4  # Grant under which the following tasks run
 
-CALL_ID: Final = 1  # its place in a CALL frame
+# Places in a CALL frame.
+CALL_ID: Final = 1
+CALL_ARGUMENTS: Final = 3
+CALL_INPUTS: Final = 4
 
 # Worker to caller. An anchor is an id, or 0, that holds a payload's ids for the caller.
 RESULT: Final = 0  # call id, payload, anchor

@@ -17,7 +17,7 @@ from miniray._client import codec
 from miniray._client.observer import END, LONGEST_TRACE, Run
 from miniray._client.scope import EXIT_REQUESTED, Scope
 from miniray._wire import calls, ids
-from miniray._wire.calls import CALL_ID, RESULT
+from miniray._wire.calls import CALL_ARGUMENTS, CALL_ID, CALL_INPUTS, RESULT
 from miniray._wire.framing import Frame, pack, pack_plain
 from miniray._wire.payloads import Payload, failure_payload, ids_in
 from miniray._worker import inputs, output, results
@@ -33,6 +33,7 @@ _SCALARS = frozenset({type(None), bool, float, int})
 _TEXTS = frozenset({bytes, str})
 _SHORT_TEXT = 4096
 _NO_KEYWORDS: dict[str, Any] = {}
+_NOTHING: tuple[Sequence[Any], dict[str, Any]] = (), _NO_KEYWORDS
 _CONSUMER_CHECK_SECONDS = 0.25
 
 
@@ -62,7 +63,11 @@ class Executor:
             observer.started(run)
         try:
             try:
-                function, args, kwargs = self._prepare(binding, frame)
+                function = binding.function
+                if function is not None and not frame[CALL_ARGUMENTS] and not frame[CALL_INPUTS]:
+                    args, kwargs = _NOTHING
+                else:
+                    function, args, kwargs = self._prepare(binding, frame)
                 self.interruptible = call
                 if self._cancelled:
                     self._check_cancelled(call)

@@ -106,11 +106,11 @@ class _Stage:
         self, execution: int, step: Step, method: Callable[..., Any], values: dict[int, Any]
     ) -> None:
         """An error takes the place of the step's results, and of all that depend on them."""
-        args, count = step.args[:], len(step.outputs)
+        args = step.args[:]
         for place, slot in step.inputs:
             args[place] = value = values[slot]
             if type(value) is Failure:
-                returned = [value] * count
+                returned = [value] * len(step.outputs)
                 break
         else:
             returned = self._call(step, method, args)
@@ -118,8 +118,8 @@ class _Stage:
             raise _Stopped
         if output.unfinished:
             output.finish_lines()
-        for target, value in zip(step.outputs, returned, strict=True):
-            values[target.slot] = value
+        for place, target in enumerate(step.outputs):  # `zip` is slow to take a keyword
+            value = values[target.slot] = returned[place]
             if target.readers:
                 self._send(execution, step, target, value)
 
