@@ -89,11 +89,18 @@ class Executor:
         caller.reply(reply if isinstance(reply, bytes) else self._hand_over(caller, call, reply))
 
     async def run_async(self, caller: Caller, binding: Binding, frame: Frame) -> None:
-        call = frame[CALL_ID]
-        run = self.note_start(call, binding.routine)
+        call, run = frame[CALL_ID], None
+        if observer := self._observer:  # `note_start` and `note_end`, less the cost of calls
+            run = [call, binding.routine, self._worker, time(), 0.0]
+            observer.overlapping[key := id(run)] = run
+            observer.started(run)
         try:
             try:
-                function, args, kwargs = self._prepare(binding, frame)
+                function = binding.function
+                if function is not None and not frame[CALL_ARGUMENTS] and not frame[CALL_INPUTS]:
+                    args, kwargs = _NOTHING
+                else:
+                    function, args, kwargs = self._prepare(binding, frame)
                 if self._cancelled:
                     self._check_cancelled(call)
                 value = function(*args, **kwargs)
@@ -105,7 +112,9 @@ class Executor:
                         value = await self._stream_async(caller, binding, call, value)
                 reply = self._reply_for(caller, binding, call, value)
             finally:
-                self.note_end(run)
+                if observer and run:
+                    run[END] = time()
+                    del observer.overlapping[key]
         except (SystemExit, AsyncioActorExit):
             raise
         except BaseException as error:
