@@ -3,9 +3,11 @@
 Names are imported on first use, so `import rl` loads neither torch nor a runtime.
 """
 
+import sys as _sys
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
+from rl._moved import MovedModules as _MovedModules
 from rl.errors import ConfigError
 from rl.errors import explain_missing_extra as _explain_missing_extra
 from rl.runtime import init, shutdown
@@ -130,6 +132,8 @@ _HOMES = {
     "ray_decompress": "replay.compression",
     "with_common_config": "config",
 }
+
+_sys.meta_path.append(_MovedModules())
 
 
 def __getattr__(name: str) -> Any:

@@ -15,7 +15,7 @@ from rl.training.trainer import build_trainer
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from rl.policy.autograd import Tensors
+    from rl.learning.autograd import Tensors
 
 DEFAULT_CONFIG = with_common_config(
     {

@@ -7,9 +7,9 @@ weights and Adam's moments, and applies the gradients in the order in which they
 from rl.algorithms import a2c
 from rl.config import Config
 from rl.errors import ConfigError
+from rl.learning.device import resolve_device
 from rl.optimizers.async_gradients import AsyncGradientsOptimizer
 from rl.optimizers.base import require_remote_workers
-from rl.policy.device import resolve_device
 from rl.rollout.worker_set import WorkerSet
 
 _SETTINGS = {

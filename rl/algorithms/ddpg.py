@@ -13,8 +13,8 @@ import numpy as np
 
 from rl.config import with_common_config
 from rl.errors import ConfigError
-from rl.policy.features import Features
-from rl.policy.models import MLP
+from rl.networks.features import Features
+from rl.networks.mlp import MLP
 from rl.policy.off_policy import TargetNetworkPolicy
 from rl.rules import FRACTION, NON_NEGATIVE, integer, list_of, optional
 from rl.sample_batch import SampleBatch
@@ -25,7 +25,7 @@ from rl.training.trainer import Trainer
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from rl.policy.autograd import Tensors
+    from rl.learning.autograd import Tensors
 
 DEFAULT_CONFIG = with_common_config(
     {

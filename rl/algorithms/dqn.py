@@ -16,9 +16,9 @@ import numpy as np
 from rl.algorithms import dqn_gradient
 from rl.config import with_common_config
 from rl.errors import ConfigError
-from rl.policy.features import Features
+from rl.networks.features import Features
+from rl.networks.mlp import MLP
 from rl.policy.gradient_policy import methods_of
-from rl.policy.models import MLP
 from rl.policy.off_policy import TargetNetworkPolicy
 from rl.rules import BOOLEAN, FRACTION, POSITIVE, integer, list_of, optional
 from rl.sample_batch import SampleBatch
@@ -29,7 +29,7 @@ from rl.training.trainer import Trainer
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from rl.policy.autograd import Tensors
+    from rl.learning.autograd import Tensors
 
 DEFAULT_CONFIG = with_common_config(
     {

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 if TYPE_CHECKING:
-    from rl.policy.backprop import Backprop
-    from rl.policy.models import Layer
+    from rl.learning.backprop import Backprop
+    from rl.networks.mlp import Layer
     from rl.sample_batch import SampleBatch
 
 

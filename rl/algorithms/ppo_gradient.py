@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from rl.policy.distributions import HALF_LOG_2PI
+from rl.networks.distributions import HALF_LOG_2PI
 
 if TYPE_CHECKING:
-    from rl.policy.backprop import Backprop
-    from rl.policy.models import Layer
+    from rl.learning.backprop import Backprop
+    from rl.networks.mlp import Layer
     from rl.sample_batch import SampleBatch
 
 _SETTINGS = "clip_param", "vf_clip_param", "vf_loss_coeff", "entropy_coeff"

@@ -8,8 +8,8 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image
 
+from rl.envs.creation import Env, EnvContext, as_env_creator, close_env
 from rl.errors import ConfigError, missing_extra
-from rl.rollout.envs import Env, EnvContext, as_env_creator, close_env
 from rl.training.evaluation import evaluation_config
 from rl.training.trainer import Trainer
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from rl.errors import ConfigError
 from rl.manager.model import Model, to_array, to_tensor
-from rl.policy.distributions import Categorical, DiagonalGaussian
+from rl.networks.distributions import Categorical, DiagonalGaussian
 from rl.rules import BOOLEAN, DICT, FRACTION, POSITIVE, integer, one_of, optional
 from rl.seeding import Stream, generator
 

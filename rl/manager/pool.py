@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from rl import runtime
+from rl.envs.creation import Env, EnvCreator, close_env
 from rl.manager.agent import Agent
 from rl.manager.runner import Rollout, draw_seed, make_env
-from rl.rollout.envs import Env, EnvCreator, close_env
-from rl.rollout.supervisor import end_actors
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator, seed_globals
+from rl.supervision.supervisor import end_actors
 
 
 @dataclass(frozen=True)

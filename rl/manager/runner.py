@@ -10,11 +10,11 @@ import numpy as np
 
 from rl import runtime
 from rl.config import merge, with_common_config
+from rl.envs.creation import Env, EnvContext, EnvLike, as_env_creator, close_env
 from rl.errors import ConfigError, unknown
 from rl.manager.agent import Agent
 from rl.policy.advantages import compute_advantages
 from rl.policy.base import Policy
-from rl.rollout.envs import Env, EnvContext, EnvLike, as_env_creator, close_env
 from rl.rollout.metrics import EpisodeMetrics
 from rl.rollout.sampler import Sampler
 from rl.rules import DICT, FRACTION, integer, optional

@@ -14,6 +14,7 @@ import numpy as np
 
 from rl import observations
 from rl.config import merge
+from rl.envs.creation import EnvLike, as_env_creator, close_env
 from rl.errors import ConfigError
 from rl.manager.agent import Agent
 from rl.manager.model import to_array
@@ -30,7 +31,6 @@ from rl.manager.runner import (
     refuse_unknown,
 )
 from rl.replay.buffer import ReplayBuffer
-from rl.rollout.envs import EnvLike, as_env_creator, close_env
 from rl.rules import (
     BOOLEAN,
     DICT,

@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 from rl.optimizers.base import PolicyOptimizer, learner_stats, require_remote_workers
 from rl.optimizers.timer import Timer
-from rl.rollout.supervisor import LOST, Call
 from rl.rollout.worker import RolloutWorker
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import Rule, integer
 from rl.sample_batch import SampleBatch
+from rl.supervision.supervisor import LOST, Call
 
 
 class AsyncGradientsOptimizer(PolicyOptimizer):

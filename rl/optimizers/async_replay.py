@@ -18,18 +18,18 @@ import numpy as np
 from rl import runtime
 from rl.errors import ConfigError
 from rl.optimizers.base import PolicyOptimizer, learner_stats, require_remote_workers
-from rl.optimizers.in_flight import InFlight, Kind
 from rl.optimizers.learner_thread import LearnerThread
 from rl.optimizers.replay import SyncReplayOptimizer, new_priorities
 from rl.optimizers.replay_shard import ReplayShard
 from rl.optimizers.timer import Timer
 from rl.optimizers.window import Window
 from rl.replay.resharding import reshard
-from rl.rollout.supervisor import Supervisor
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import BOOLEAN, POSITIVE, Rule, integer, optional
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator
+from rl.supervision.in_flight import InFlight, Kind
+from rl.supervision.supervisor import Supervisor
 
 _SAMPLE_CALLS_PER_WORKER = 2
 _REPLAY_CALLS_PER_SHARD = 4

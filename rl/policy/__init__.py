@@ -1,1 +1,1 @@
-"""Policies and what they are made of. Importing any of it but `autograd` loads no torch."""
+"""The interface of a policy, and the bases of the built-in ones."""

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
+from rl.networks.distributions import action_head
+from rl.networks.features import Features
+from rl.networks.mlp import MLP
 from rl.policy.advantages import compute_advantages
-from rl.policy.distributions import action_head
-from rl.policy.features import Features
 from rl.policy.gradient_policy import GradientPolicy
-from rl.policy.models import MLP
 from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from rl.policy.autograd import Tensors
+    from rl.learning.autograd import Tensors
 
 
 class ActorCriticPolicy(GradientPolicy):

@@ -12,19 +12,19 @@ import numpy as np
 
 from rl.config import Config, merge
 from rl.errors import explain_missing_extra
+from rl.learning.device import resolve_device
+from rl.learning.weights import Adam, Weights
 from rl.observations import finite_rows
 from rl.policy.base import Policy
-from rl.policy.device import resolve_device
-from rl.policy.weights import Adam, Weights
 from rl.rules import Rule, check
 from rl.sample_batch import SampleBatch
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from rl.policy.autograd import Autograd, Tensors
-    from rl.policy.backprop import Backprop
-    from rl.policy.features import Features
+    from rl.learning.autograd import Autograd, Tensors
+    from rl.learning.backprop import Backprop
+    from rl.networks.features import Features
 
 
 class GradientPolicy(Policy):
@@ -164,14 +164,14 @@ class GradientPolicy(Policy):
     @cached_property
     def _autograd(self) -> Autograd:
         with explain_missing_extra():
-            from rl.policy.autograd import Autograd
+            from rl.learning.autograd import Autograd
 
         return Autograd(self._weights, self.config["learner_threads"], self._device)
 
     @cached_property
     def _backprop(self) -> Backprop:
         with explain_missing_extra():
-            from rl.policy.backprop import Backprop
+            from rl.learning.backprop import Backprop
 
         return Backprop(self._weights, self.config["learner_threads"])
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
+from rl.learning.weights import Weights
 from rl.policy.gradient_policy import GradientPolicy
-from rl.policy.weights import Weights
 from rl.replay.n_step import n_step
 from rl.rules import NON_NEGATIVE
 from rl.sample_batch import SampleBatch
@@ -19,8 +19,8 @@ from rl.seeding import Stream, generator
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from rl.policy.autograd import Mirror, Tensors
-    from rl.policy.features import Features
+    from rl.learning.autograd import Mirror, Tensors
+    from rl.networks.features import Features
 
 
 class TargetNetworkPolicy(GradientPolicy):
@@ -65,7 +65,7 @@ class TargetNetworkPolicy(GradientPolicy):
 
     def compute_td_error(self, batch: SampleBatch) -> np.ndarray:
         """Each row's Q-value minus its target."""
-        from rl.policy.autograd import TensorColumns
+        from rl.learning.autograd import TensorColumns
 
         self._autograd.mirror.upload()
         self._target_mirror.upload()
@@ -121,7 +121,7 @@ class TargetNetworkPolicy(GradientPolicy):
 
     @cached_property
     def _target_mirror(self) -> Mirror:
-        from rl.policy.autograd import Mirror
+        from rl.learning.autograd import Mirror
 
         return Mirror(self._target.flat, self._target, self._device)
 

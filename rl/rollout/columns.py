@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from rl import observations
-from rl.rollout.envs import Env
+from rl.envs.creation import Env
 from rl.rollout.filters import MeanStdFilter
 from rl.sample_batch import SampleBatch
 

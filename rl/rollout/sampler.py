@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rl import observations
+from rl.envs.creation import Env, clip_actions
 from rl.errors import ConfigError
 from rl.policy.base import Policy
 from rl.rollout.columns import (
@@ -17,7 +18,6 @@ from rl.rollout.columns import (
     split,
     use_filtered,
 )
-from rl.rollout.envs import Env, clip_actions
 from rl.rollout.episode import Episode
 from rl.rollout.filters import MeanStdFilter, NoFilter
 from rl.rollout.metrics import EpisodeMetrics, as_numbers

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from rl import runtime
 from rl.config import BATCH_MODE, check_common, merge, with_common_config
+from rl.envs.creation import Env, EnvContext, EnvLike, as_env_creator, close_env
 from rl.errors import ConfigError
+from rl.learning.device import resolve_device
 from rl.policy.base import DEFAULT_POLICY_ID, Policy
-from rl.policy.device import resolve_device
-from rl.rollout.envs import Env, EnvContext, EnvLike, as_env_creator, close_env
 from rl.rollout.filters import make_filter
 from rl.rollout.metrics import EpisodeMetrics
 from rl.rollout.sampler import Sampler

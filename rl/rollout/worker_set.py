@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from rl import runtime
+from rl.envs.creation import EnvLike, as_env_creator
 from rl.errors import ConfigError
 from rl.policy.base import DEFAULT_POLICY_ID, Policy
-from rl.rollout.envs import EnvLike, as_env_creator
 from rl.rollout.filters import MeanStdFilter
-from rl.rollout.supervisor import Supervisor
-from rl.rollout.watchdog import Watchdog
 from rl.rollout.worker import RolloutWorker, full_config
 from rl.rules import integer
 from rl.seeding import restart_seed
+from rl.supervision.supervisor import Supervisor
+from rl.supervision.watchdog import Watchdog
 
 T = TypeVar("T")
 

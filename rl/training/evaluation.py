@@ -3,9 +3,9 @@
 from typing import Any
 
 from rl.config import Config, resolve
+from rl.envs.creation import EnvCreator, as_env_creator
 from rl.errors import ConfigError
 from rl.policy.base import Policy
-from rl.rollout.envs import EnvCreator, as_env_creator
 from rl.rollout.metrics import summarize
 from rl.rollout.worker import RolloutWorker
 from rl.rollout.worker_set import WorkerSet

@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from rl import observations
+from rl.envs.creation import clip_actions
 from rl.errors import ConfigError
+from rl.networks.encoding import FlatEncoder
 from rl.policy.base import DEFAULT_POLICY_ID
-from rl.policy.encoding import FlatEncoder
 from rl.policy.gradient_policy import GradientPolicy
-from rl.rollout.envs import clip_actions
 from rl.rollout.filters import MeanStdFilter
 from rl.rollout.worker import RolloutWorker
 

@@ -13,11 +13,11 @@ import numpy as np
 
 from rl import observations
 from rl.config import Config, merge, resolve, with_common_config
+from rl.envs.creation import EnvCreator, EnvLike, as_env_creator, clip_actions
 from rl.errors import ConfigError, suggestion
 from rl.optimizers.base import PolicyOptimizer
 from rl.optimizers.sync import SyncSamplesOptimizer
 from rl.policy.base import DEFAULT_POLICY_ID, Policy
-from rl.rollout.envs import EnvCreator, EnvLike, as_env_creator, clip_actions
 from rl.rollout.filters import MeanStdFilter
 from rl.rollout.metrics import EpisodeHistory, interleave
 from rl.rollout.worker_set import WorkerSet

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import rl
-from rl.policy import autograd
+from rl.learning import autograd
 from rl.policy.gradient_policy import GradientPolicy
 from tests.rl import toys
 from tests.rl.modules import Normalised

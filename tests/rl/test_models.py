@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 import rl
 from rl import checkpoints, observations
-from rl.policy.features import Features
+from rl.networks.features import Features
 from tests.rl.modules import Normalised
 from tests.rl.sights import IMAGE, SPACES, Sights
 from tests.rl.toys import flat

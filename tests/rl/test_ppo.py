@@ -7,7 +7,7 @@ import torch
 from torch.distributions import Categorical, Independent, Normal, kl_divergence
 
 import rl
-from rl.policy.weights import Adam
+from rl.learning.weights import Adam
 from tests.rl.toys import BoxIdentity, Counter, Identity, flat
 
 SETTINGS = {"seed": 0, "entropy_coeff": 0.03, "kl_coeff": 0.7, "vf_clip_param": 0.05}

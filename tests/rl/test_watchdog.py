@@ -8,7 +8,7 @@ import warnings
 import pytest
 
 import rl
-from rl.rollout.watchdog import Watchdog
+from rl.supervision.watchdog import Watchdog
 from tests.rl import toys
 
 NEVER_S = 20

@@ -8,9 +8,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import torch
 
-from rl.policy.autograd import as_tensor, use_threads
-from rl.policy.models import Layer
-from rl.policy.weights import Weights
+from rl.learning.autograd import as_tensor, use_threads
+from rl.learning.weights import Layer, Weights
 
 # numpy starts a product sooner than torch does, but above this many multiplications it would
 # spread one over threads that `learner_threads` does not govern.

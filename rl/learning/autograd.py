@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import torch
 
-from rl.policy.weights import Weights
+from rl.learning.weights import Weights
 from rl.sample_batch import SampleBatch
 
 Tensors = Mapping[str, torch.Tensor]

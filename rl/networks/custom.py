@@ -12,9 +12,9 @@ from torch import Tensor
 from rl import observations
 from rl.config import merge
 from rl.errors import ConfigError
-from rl.policy.autograd import as_tensor
-from rl.policy.encoding import FlatEncoder, Leaf
-from rl.policy.weights import BUFFER
+from rl.learning.autograd import as_tensor
+from rl.learning.weights import BUFFER
+from rl.networks.encoding import FlatEncoder, Leaf
 
 # A call lends the module its weights, and a learner thread may call while the driver acts.
 _LENDING = threading.RLock()

@@ -9,14 +9,14 @@ import gymnasium as gym
 import numpy as np
 
 from rl.errors import ConfigError, explain_missing_extra
-from rl.policy.encoding import FlatEncoder
-from rl.policy.models import MLP
+from rl.networks.encoding import FlatEncoder
+from rl.networks.mlp import MLP
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from rl.policy.convolution import Convolutions
-    from rl.policy.custom_model import CustomModel
+    from rl.networks.convolution import Convolutions
+    from rl.networks.custom import CustomModel
 
 _LEAST_IMAGE_SIDE = 4
 
@@ -74,11 +74,11 @@ def _torch_front(
     images = [leaf for leaf in encoder.leaves if _is_image(leaf.space)]
     with explain_missing_extra():
         if model.get("custom_model"):
-            from rl.policy.custom_model import CustomModel
+            from rl.networks.custom import CustomModel
 
             return CustomModel(f"{name}.module", encoder, model)
         if images:
-            from rl.policy.convolution import Convolutions
+            from rl.networks.convolution import Convolutions
 
             return Convolutions(name, encoder, images, model.get("conv_filters"))
     if model.get("conv_filters"):

@@ -6,7 +6,7 @@ from time import monotonic
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from rl.rollout.supervisor import Supervisor
+from rl.supervision.supervisor import Supervisor
 
 _SECONDS_BETWEEN_LOOKS_FOR_A_HANG = 0.25
 

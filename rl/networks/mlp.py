@@ -5,22 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from rl.learning.weights import Layer
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 _HIDDEN_GAIN = math.sqrt(2)
-
-
-class Layer(NamedTuple):
-    """The names of a layer's weights, and its activation: "tanh", "relu" or None."""
-
-    weight: str
-    bias: str
-    activation: str | None
 
 
 class MLP:

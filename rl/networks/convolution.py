@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rl.policy.autograd import as_tensor
-from rl.policy.encoding import FlatEncoder, Leaf
-from rl.policy.models import orthogonal
+from rl.learning.autograd import as_tensor
+from rl.networks.encoding import FlatEncoder, Leaf
+from rl.networks.mlp import orthogonal
 
 
 class Convolutions:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,6 +10,14 @@ import numpy as np
 BUFFER = ":buffer"
 
 _Flat = TypeVar("_Flat", bound=Any)
+
+
+class Layer(NamedTuple):
+    """The names of a layer's weights, and its activation: "tanh", "relu" or None."""
+
+    weight: str
+    bias: str
+    activation: str | None
 
 
 class Weights:

@@ -1,0 +1,1 @@
+"""Flat weights, their gradients, and Adam."""

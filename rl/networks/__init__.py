@@ -1,0 +1,1 @@
+"""From observations to features, and from a network's outputs to actions."""

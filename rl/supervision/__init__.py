@@ -1,0 +1,1 @@
+"""Calls to actors, and what their failure or silence means."""
