@@ -13,6 +13,7 @@ from rl.rules import (
     FRACTION,
     NON_NEGATIVE,
     POSITIVE,
+    TEXT,
     Rule,
     check,
     integer,
@@ -59,6 +60,39 @@ def _load_callback(value: Any) -> Any:
     return Rule("a function", callable).apply(f"the callback {value!r}", function)
 
 
+def _as_wrapper(item: Any) -> Any:
+    """A class or its name, alone or in a list with its keywords. Gymnasium's go by short names."""
+    if isinstance(item, Mapping) and len(item) == 1:
+        [item] = item.items()
+    name, options = item if isinstance(item, list | tuple) and len(item) == 2 else (item, None)
+    if isinstance(name, str):
+        name = naming.absolute(re.sub(r"^gym(nasium)?\.wrappers(\.vector)?[.:](?=\w+$)", "", name))
+    is_named = isinstance(name, str) and (":" in name or name.isidentifier())
+    if not ((is_named or callable(name)) and isinstance(options, Mapping | None)):
+        raise ConfigError(
+            "each of env_wrappers must be a class, the name of a gymnasium wrapper or "
+            f"'module:Class', alone or as {{name: keywords}}, not {item!r}"
+        )
+    return [name, dict(options)] if options else name
+
+
+def _as_policies(given: Any) -> dict[str, tuple[Any, ...]]:
+    """Each policy as (class, observation space, action space, config), with None for a default."""
+    policies = {}
+    for name, spec in (given if isinstance(given, Mapping) else dict.fromkeys(given)).items():
+        if spec is None or isinstance(spec, Mapping):
+            spec = None, None, None, spec
+        is_spec = isinstance(spec, list | tuple) and len(spec) == 4
+        if not (isinstance(name, str) and is_spec and isinstance(spec[3], Mapping | None)):
+            raise ConfigError(
+                "multiagent.policies must map a string to (class, observation_space, "
+                f"action_space, config), to a config or to None, not {name!r} to {spec!r}"
+            )
+        cls = optional(_CALLBACK).apply(f"the class of policy {name!r}", spec[0])
+        policies[name] = cls, spec[1], spec[2], merge(spec[3] or {}, {})
+    return policies
+
+
 BATCH_MODE = one_of("truncate_episodes", "complete_episodes")
 
 _CALLBACK = Rule(
@@ -78,6 +112,10 @@ _CALLBACKS = (
 COMMON_CONFIG: Config = {
     "env": None,
     "env_config": {},
+    "env_preset": True,
+    "env_wrappers": [],
+    "vector_env": False,
+    "multiagent": {"policies": {}, "policy_mapping_fn": None, "policies_to_train": None},
     "seed": None,
     "num_workers": 2,
     "num_envs_per_worker": 1,
@@ -90,6 +128,7 @@ COMMON_CONFIG: Config = {
     "horizon": None,
     "clip_actions": True,
     "clip_rewards": None,
+    "mask_actions": True,
     "gamma": 0.99,
     "lr": 3e-4,
     "lr_schedule": None,
@@ -105,8 +144,15 @@ COMMON_CONFIG: Config = {
         "conv_filters": None,
         "custom_model": None,
         "custom_options": {},
+        "image_stacks": True,
+        "use_lstm": False,
+        "lstm_cell_size": 64,
+        "lstm_use_prev_action_reward": False,
+        "max_seq_len": 20,
     },
     "optimizer": {},
+    "optimizer_class": None,
+    "use_pytorch": True,
     "learner_threads": 1,
     "min_iter_time_s": 0,
     "timesteps_per_iteration": 0,
@@ -114,6 +160,22 @@ COMMON_CONFIG: Config = {
 
 _COMMON_RULES = {
     "env_config": DICT,
+    "env_preset": BOOLEAN,
+    "env_wrappers": Rule(
+        "a list",
+        lambda value: isinstance(value, list | tuple),
+        lambda value: [_as_wrapper(item) for item in value],
+    ),
+    "vector_env": BOOLEAN,
+    "multiagent": DICT,
+    "multiagent.policies": Rule(
+        "a dict by policy id, or a list of ids",
+        lambda value: isinstance(value, Mapping | set) or list_of(TEXT).accepts(value),
+        lambda value: _as_policies(sorted(value) if isinstance(value, set) else value),
+    ),
+    "multiagent.policy_mapping_fn": optional(_CALLBACK),
+    "multiagent.policies_to_train": optional(list_of(TEXT)),
+    "mask_actions": BOOLEAN,
     "seed": optional(integer(0)),
     "num_workers": integer(0),
     "num_envs_per_worker": integer(1),
@@ -159,14 +221,29 @@ _COMMON_RULES = {
         Rule("a torch.nn.Module class (not an instance) or 'module:Class'", _is_model, _load_model)
     ),
     "model.custom_options": DICT,
+    "model.image_stacks": BOOLEAN,
+    "model.use_lstm": BOOLEAN,
+    "model.lstm_cell_size": integer(1),
+    "model.lstm_use_prev_action_reward": BOOLEAN,
+    "model.max_seq_len": integer(1),
     "optimizer": DICT,
+    "optimizer_class": optional(
+        Rule("an optimizer class or its name", lambda value: isinstance(value, str | type))
+    ),
+    "use_pytorch": Rule("true, since there is no other framework", lambda value: value is True),
     "learner_threads": integer(1),
     "min_iter_time_s": NON_NEGATIVE,
     "timesteps_per_iteration": integer(0),
 }
 
 # Sections that may gain keys which their defaults lack. Their readers check them.
-_FREE_FORM = {"env_config", "evaluation_config", "model.custom_options", "optimizer"}
+_FREE_FORM = {
+    "env_config",
+    "evaluation_config",
+    "model.custom_options",
+    "multiagent.policies",
+    "optimizer",
+}
 
 
 def with_common_config(extra: Mapping[str, Any]) -> Config:
@@ -183,6 +260,11 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
         else:
             merged[key] = _copy_containers(value)
     return merged
+
+
+def merge_dicts(d1: Mapping[str, Any], d2: Mapping[str, Any]) -> Config:
+    """`d2` merged over `d1`, at every depth. Neither is changed."""
+    return merge(d1, d2)
 
 
 def resolve(defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:

@@ -12,7 +12,7 @@ from typing import Any
 from rl.errors import ConfigError, suggestion
 
 # The config keys under which a string with a colon is such a name.
-CODE_KEYS = frozenset({"env", "custom_model", "callbacks"})
+CODE_KEYS = frozenset({"env", "env_wrappers", "custom_model", "callbacks", "multiagent"})
 
 _files: dict[Path, ModuleType] = {}
 _loaded: dict[str, Any] = {}

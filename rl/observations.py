@@ -1,6 +1,6 @@
-"""Observations as one array: a Dict or Tuple space is a structured dtype, a field for each part."""
+"""Observations or actions as one array. A Dict or Tuple has a structured dtype, a field a part."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -9,6 +9,8 @@ import numpy as np
 from rl.errors import ConfigError
 
 Path = tuple[str, ...]
+
+MASK_KEY = "action_mask"
 
 
 def parts(space: gym.Space[Any]) -> list[tuple[Any, gym.Space[Any]]] | None:
@@ -35,8 +37,8 @@ def field(column: np.ndarray, path: Path) -> np.ndarray:
     return column
 
 
-def zeros(space: gym.Space[Any], rows: int) -> np.ndarray:
-    return np.zeros(rows, _row_dtype(space))
+def zeros(space: gym.Space[Any], rows: int, what: str = "observation") -> np.ndarray:
+    return np.zeros(rows, _row_dtype(space, what))
 
 
 def as_row(space: gym.Space[Any], observation: Any) -> Any:
@@ -46,7 +48,24 @@ def as_row(space: gym.Space[Any], observation: Any) -> Any:
     return tuple(as_row(child, observation[key]) for key, child in children)
 
 
-def as_column(space: gym.Space[Any], observations: Iterable[Any]) -> np.ndarray:
+def in_structure(space: gym.Space[Any], leaf_at: Callable[[Path], Any], path: Path = ()) -> Any:
+    """Dicts and tuples like those of `space`, with `leaf_at(path)` for each leaf."""
+    if (children := parts(space)) is None:
+        return leaf_at(path)
+    values = {key: in_structure(child, leaf_at, (*path, str(key))) for key, child in children}
+    return values if isinstance(space, gym.spaces.Dict) else tuple(values.values())
+
+
+def as_value(space: gym.Space[Any], rows: Any) -> Any:
+    """A row as an env gives or takes it, or a column as a vector env does."""
+    if parts(space) is None:
+        return rows
+    return in_structure(space, lambda path: field(rows, path).copy())
+
+
+def as_column(
+    space: gym.Space[Any], observations: Iterable[Any], what: str = "observation"
+) -> np.ndarray:
     """A row for each observation, whether as an env gave it or from another column."""
     observations = list(observations)
     column = zeros(space, len(observations))
@@ -54,7 +73,7 @@ def as_column(space: gym.Space[Any], observations: Iterable[Any]) -> np.ndarray:
         if isinstance(observation, np.void) and observation.dtype == column.dtype:
             column[index] = observation
         elif problem := mismatch(space, observation):
-            raise ValueError(f"the observation {problem}")
+            raise ValueError(f"the {what} {problem}")
         else:
             column[index] = as_row(space, observation)
     return column
@@ -88,9 +107,29 @@ def finite_rows(column: np.ndarray, axes: int = 1) -> np.ndarray:
     return finite
 
 
-def _row_dtype(space: gym.Space[Any]) -> np.dtype[Any]:
+def outline(space: gym.Space[Any]) -> str:
+    """What weights depend on. Bounds are left out, so that a policy can move to a like env."""
+    kinds = ("Box", "Discrete", "MultiBinary", "MultiDiscrete")
+    described = []
+    for path, leaf in leaves(space):
+        kind = next((k for k in kinds if isinstance(leaf, getattr(gym.spaces, k))), "Space")
+        size: Any = getattr(leaf, "nvec", getattr(leaf, "n", leaf.shape))
+        where = f"{'.'.join(path)}: " if path else ""
+        described.append(f"{where}{kind}({np.ravel(size).tolist()})")
+    return ", ".join(described)
+
+
+def mask_path(space: gym.Space[Any]) -> Path | None:
+    """Where the observations of `space` say which actions are legal."""
+    has_mask = isinstance(space, gym.spaces.Dict) and MASK_KEY in space.spaces
+    return (MASK_KEY,) if has_mask else None
+
+
+def _row_dtype(space: gym.Space[Any], what: str) -> np.dtype[Any]:
     if children := parts(space):
-        return np.dtype([(str(key), _row_dtype(child)) for key, child in children], align=True)
+        return np.dtype(
+            [(str(key), _row_dtype(child, what)) for key, child in children], align=True
+        )
     if space.shape is None or space.dtype is None:
-        raise ConfigError(f"unsupported observation space {space}: it has no fixed shape")
+        raise ConfigError(f"unsupported {what} space {space}: it has no fixed shape")
     return np.dtype((space.dtype, space.shape))

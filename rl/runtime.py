@@ -1,6 +1,8 @@
 """The one module that knows whether miniray or Ray is underneath."""
 
+import io
 import os
+import pickle
 import sys
 import warnings
 from collections.abc import Callable, Mapping
@@ -78,6 +80,44 @@ def actor_class(cls: type, num_returns: Mapping[str, int] | None = None, **optio
         cls = type(cls.__name__, (cls,), {"__module__": cls.__module__, **methods})
     given = {name: value for name, value in options.items() if value is not None}
     return api.remote(**given)(cls) if given else api.remote(cls)
+
+
+def with_own_arrays(remote: Callable[..., Any]) -> Callable[..., Any]:
+    """`remote`, but any array in or behind its arguments arrives as a copy that can be written."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return remote(*map(_InBand, args), **{key: _InBand(it) for key, it in kwargs.items()})
+
+    return call
+
+
+class _InBand:
+    """Arrives as its value. Refs and handles stay outside its bytes, for the runtime to count."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        api, stream, outside = _select(), io.BytesIO(), []
+
+        class Pickler(import_module(f"{api.__name__}.cloudpickle").CloudPickler):  # type: ignore[misc]
+            def persistent_id(self, value: Any) -> int | None:
+                if not isinstance(value, (api.ObjectRef, api.actor.ActorHandle)):
+                    return None
+                outside.append(value)
+                return len(outside) - 1
+
+        # From protocol 5 on, an array that was read-only stays so.
+        Pickler(stream, protocol=4).dump(self._value)
+        return _unpickled, (stream.getvalue(), outside)
+
+
+def _unpickled(data: bytes, outside: list[Any]) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, place: int) -> Any:
+            return outside[place]
+
+    return Unpickler(io.BytesIO(data)).load()
 
 
 def _forwarder(method: Callable[..., Any]) -> Callable[..., Any]:

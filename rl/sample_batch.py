@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from copy import deepcopy
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+DEFAULT_POLICY_ID = "default_policy"
 
 
 class SampleBatch:
@@ -39,8 +41,15 @@ class SampleBatch:
         return len(next(iter(self.data.values()), ()))
 
     @staticmethod
-    def concat_samples(samples: Iterable[SampleBatch]) -> SampleBatch:
+    def concat_samples(samples: Iterable[AnyBatch]) -> AnyBatch:
         """The rows of all the batches, in order, in new arrays."""
+        batches: list[Any] = list(samples)
+        if any(isinstance(batch, MultiAgentBatch) for batch in batches):
+            return cast(AnyBatch, MultiAgentBatch.concat_samples(batches))
+        return cast(AnyBatch, SampleBatch._joined(batches))
+
+    @staticmethod
+    def _joined(samples: list[SampleBatch]) -> SampleBatch:
         parts = [batch.data for batch in samples if batch.data]
         if not parts:
             return SampleBatch()
@@ -74,12 +83,18 @@ class SampleBatch:
         return self._unchecked(deepcopy(self.data))
 
     def split_by_episode(self) -> list[SampleBatch]:
-        """One batch for each run of rows with the same `eps_id`, or else up to each `dones`."""
-        if not self.count:
-            return []
-        ends = self["eps_id"][1:] != self["eps_id"][:-1] if "eps_id" in self else self["dones"][:-1]
-        bounds = [0, *(np.flatnonzero(ends) + 1).tolist(), self.count]
+        """One batch for each run of rows of one agent and `eps_id`, or else up to each `dones`."""
+        bounds = [0, *(self.last_rows() + 1).tolist()]
         return [self.slice(start, end) for start, end in pairwise(bounds)]
+
+    def last_rows(self) -> np.ndarray:
+        """The index of the last row of each batch that `split_by_episode` would give."""
+        if not self.count:
+            return np.zeros(0, np.int64)
+        ends = self["eps_id"][1:] != self["eps_id"][:-1] if "eps_id" in self else self["dones"][:-1]
+        if "agent_index" in self:
+            ends = ends | (self["agent_index"][1:] != self["agent_index"][:-1])
+        return np.append(np.flatnonzero(ends), self.count - 1)
 
     def keys(self) -> KeysView[str]:
         return self.data.keys()
@@ -119,6 +134,51 @@ class SampleBatch:
 
     def __repr__(self) -> str:
         return f"SampleBatch({self.count} rows: {', '.join(self)})"
+
+
+class MultiAgentBatch:
+    """A `SampleBatch` for each policy that has rows. `count` is the number of env steps."""
+
+    def __init__(self, policy_batches: Mapping[str, SampleBatch], count: int) -> None:
+        self.policy_batches, self.count = dict(policy_batches), count
+
+    @staticmethod
+    def wrap_as_needed(batches: Mapping[str, SampleBatch], count: int) -> Batch:
+        """The default policy's batch itself, if there is no other."""
+        if batches.keys() == {DEFAULT_POLICY_ID}:
+            return batches[DEFAULT_POLICY_ID]
+        return MultiAgentBatch(batches, count)
+
+    @staticmethod
+    def concat_samples(samples: Iterable[Batch]) -> MultiAgentBatch:
+        parts: dict[str, list[SampleBatch]] = {}
+        count = 0
+        for batch in samples:
+            count += batch.count
+            for policy_id, rows in by_policy(batch).items():
+                parts.setdefault(policy_id, []).append(rows)
+        joined = {policy_id: SampleBatch._joined(each) for policy_id, each in parts.items()}
+        return MultiAgentBatch(joined, count)
+
+    def copy(self) -> MultiAgentBatch:
+        return deepcopy(self)
+
+    def total(self) -> int:
+        """The number of rows of all policies together."""
+        return sum(batch.count for batch in self.policy_batches.values())
+
+    def __repr__(self) -> str:
+        return f"MultiAgentBatch({self.count} steps: {self.policy_batches})"
+
+
+Batch = SampleBatch | MultiAgentBatch
+AnyBatch = TypeVar("AnyBatch", bound=Batch)
+
+
+def by_policy(batch: Batch) -> dict[str, SampleBatch]:
+    if isinstance(batch, MultiAgentBatch):
+        return batch.policy_batches
+    return {DEFAULT_POLICY_ID: batch}
 
 
 def _as_column(name: str, values: Any) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import random
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any
@@ -17,11 +17,36 @@ class Stream(IntEnum):
     MINIBATCHES = 3
     GLOBALS = 4
     EVALUATION = 5
+    POLICIES = 6
 
 
 def generator(seed: int | None, stream: Stream, *indices: int) -> np.random.Generator:
     """The generator for `stream` of the worker, or worker and env, that `indices` name."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(int(stream), *indices)))
+
+
+class EnvSeeds:
+    """The generators that seed a worker's envs."""
+
+    def __init__(self, seed: int | None, worker_index: int, count: int) -> None:
+        self.rngs = [generator(seed, Stream.ENVS, worker_index, index) for index in range(count)]
+        self.set_state([])
+
+    def get_state(self) -> list[Any]:
+        return [rng.bit_generator.state for rng in self.rngs]
+
+    def set_state(self, state: Sequence[Any]) -> None:
+        for rng, saved in zip(self.rngs, state, strict=False):
+            rng.bit_generator.state = saved
+        # A random first id keeps the episodes of different workers apart.
+        self.first_episode_id = int(self.rngs[0].integers(2**62))
+
+
+def policy_seed(seed: int | None, index: int) -> int | None:
+    """The seed of one of several policies, so that they neither start nor explore alike."""
+    if seed is None or not index:
+        return seed
+    return int(generator(seed, Stream.POLICIES, index).integers(2**32))
 
 
 def restart_seed(seed: int | None, restarts: int) -> int | None:

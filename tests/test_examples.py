@@ -49,3 +49,9 @@ def test_the_curriculum_leads_to_the_full_task(run_example):
     assert list(dict.fromkeys(length for length, _ in rows)) == ["3", "6", "12", "24"]
     assert float(rows[0][1]) < 0.5
     assert float(rows[-1][1]) > 0.9
+
+
+@pytest.mark.slow_on_ray
+def test_self_play_finds_every_winning_move(run_example):
+    found = re.findall(r"move in (\d+) of 9", run_example("self_play"))
+    assert int(found[0]) < 9 == int(found[-1])

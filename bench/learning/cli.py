@@ -45,7 +45,7 @@ def _measure(rows: Sequence[Row], saved: SavedRuns, args: argparse.Namespace) ->
         rl.init(args.runtime)
         for row, runs in results:
             for seed in args.seeds or row.seeds:
-                print(f"{row.algorithm} {row.env} seed {seed}", end=": ", file=sys.stderr)
+                print(f"{row.algorithm} {row.name} seed {seed}", end=": ", file=sys.stderr)
                 sys.stderr.flush()
                 task = describe(row, seed, args.runtime)
                 earlier = None if args.again else saved.latest(task)
@@ -63,7 +63,7 @@ def _passed(runs: Mapping[int, Run]) -> bool:
 def _cell(run: Run) -> str:
     if run["reached"]:
         return f"{run['steps']:,} in {run['seconds']:.0f} s"
-    return "missed" if run["best"] is None else f"missed, best {run['best']:.0f}"
+    return "missed" if run["best"] is None else f"missed, best {run['best']:.3g}"
 
 
 def _table(results: Results) -> str:
@@ -72,7 +72,7 @@ def _table(results: Results) -> str:
     for row, runs in results:
         cells = [_cell(runs[seed]) if seed in runs else "" for seed in seeds]
         verdict = "yes" if _passed(runs) else "no"
-        lines.append([row.algorithm, row.env, f"{row.mark:g}", f"{row.steps:,}", *cells, verdict])
+        lines.append([row.algorithm, row.name, f"{row.mark:g}", f"{row.steps:,}", *cells, verdict])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
@@ -80,7 +80,7 @@ def _table(results: Results) -> str:
 
 def _as_json(results: Results) -> str:
     runs = [
-        {"algorithm": row.algorithm, "env": row.env, "mark": row.mark, "seed": seed, **run}
+        {"algorithm": row.algorithm, "env": row.name, "mark": row.mark, "seed": seed, **run}
         for row, by_seed in results
         for seed, run in by_seed.items()
     ]
@@ -89,7 +89,7 @@ def _as_json(results: Results) -> str:
 
 def _chosen_rows(args: argparse.Namespace) -> list[Row]:
     require("rl", *EXTRA_PACKAGES)
-    envs = list(dict.fromkeys(row.env for row in ROWS))
+    envs = list(dict.fromkeys(row.name for row in ROWS))
     for kind, names, known in ("algorithm", args.algorithms, ALGORITHMS), ("env", args.envs, envs):
         for name in names:
             if name not in known:
@@ -97,7 +97,7 @@ def _chosen_rows(args: argparse.Namespace) -> list[Row]:
     rows = [
         row
         for row in ROWS
-        if row.algorithm in (args.algorithms or ALGORITHMS) and row.env in (args.envs or envs)
+        if row.algorithm in (args.algorithms or ALGORITHMS) and row.name in (args.envs or envs)
     ]
     if not rows:
         raise ValueError(f"no row has {' or '.join(args.algorithms)} on {' or '.join(args.envs)}")
@@ -105,7 +105,7 @@ def _chosen_rows(args: argparse.Namespace) -> list[Row]:
         if row.needs and not find_spec(row.needs):
             if args.envs:
                 raise missing_extra(row.needs, "bench")
-            print(f"leaving out {row.env}: {missing_extra(row.needs, 'bench')}", file=sys.stderr)
+            print(f"leaving out {row.name}: {missing_extra(row.needs, 'bench')}", file=sys.stderr)
             rows.remove(row)
     return rows
 
@@ -117,7 +117,7 @@ def _seeds(text: str) -> list[int]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    listing = (f"  {r.algorithm:11}{r.env:16}{r.mark:>5g} within {r.steps:,}" for r in ROWS)
+    listing = (f"  {r.algorithm:11}{r.name:24}{r.mark:>5g} within {r.steps:,}" for r in ROWS)
     parser = argparse.ArgumentParser(
         prog="python -m bench learning",
         description="Train until the mean return of 100 episodes reaches a mark.",

@@ -19,12 +19,21 @@ class Row:
     settings: dict[str, Any] = field(default_factory=dict)
     seeds: tuple[int, ...] = (0, 1, 2)
     needs: str | None = None
+    # What must reach the mark: a key of `runs.SCORES`.
+    score: str = "return"
+
+    @property
+    def name(self) -> str:
+        """The env's id, or the telling part of the name of its code."""
+        module, _, last = self.env.rpartition(":")
+        return module.rpartition(".")[2] if last == "env" else last
 
 
 def _row(name: str, **options: Any) -> Row:
     task = tuned(name)
     settings = dict(task.config)
-    env, mark, steps = settings.pop("env"), task.stop[REWARD], int(task.stop[STEPS])
+    env, steps = settings.pop("env"), int(task.stop[STEPS])
+    mark = options.pop("mark", None) or task.stop[REWARD]
     return Row(str(task.algorithm), env, mark, steps, settings, **options)
 
 
@@ -40,4 +49,8 @@ ROWS = (
     _row("ppo-acrobot"),
     _row("dqn-acrobot"),
     _row("ppo-lunarlander", seeds=(0,), needs="Box2D"),
+    _row("ppo-lstm-cartpole"),
+    _row("ppo-two-cartpoles", mark=400, score="worst policy"),
+    _row("ppo-tictactoe", mark=0.85, score="wins", needs="pettingzoo"),
+    _row("ppo-doorkey", needs="minigrid"),
 )

@@ -2,16 +2,33 @@
 
 import json
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from bench.learning.match import wins_against_chance
 from bench.learning.rows import Row
 from rl.algorithms.registry import trainer_class
 from rl.config import merge
+from rl.training.trainer import Trainer
 
 Run = dict[str, Any]
 
 _EPISODES_IN_MEAN = 100
+_ITERATIONS_PER_MATCH, _GAMES_PER_MATCH = 20, 2000
+
+
+def _share_of_wins(trainer: Trainer, result: Run) -> float:
+    if result["training_iteration"] % _ITERATIONS_PER_MATCH:
+        return math.nan
+    return wins_against_chance(trainer, _GAMES_PER_MATCH, seed=result["training_iteration"])
+
+
+SCORES: dict[str, Callable[[Trainer, Run], float]] = {
+    "return": lambda trainer, result: result["episode_reward_mean"],
+    "worst policy": lambda trainer, result: min(result["policy_reward_mean"].values()),
+    "wins": _share_of_wins,
+}
 
 
 def describe(row: Row, seed: int, runtime: str) -> Run:
@@ -20,6 +37,7 @@ def describe(row: Row, seed: int, runtime: str) -> Run:
     task = {
         "algorithm": row.algorithm,
         "mark": row.mark,
+        "score": row.score,
         "step_limit": row.steps,
         "runtime": runtime,
         "config": merge(defaults, {**row.settings, "env": row.env, "seed": seed}),
@@ -33,7 +51,7 @@ def train(task: Run) -> Run:
     with trainer_class(task["algorithm"])(task["config"]) as trainer:
         while True:
             result = trainer.train()
-            steps, mean = result["timesteps_total"], result["episode_reward_mean"]
+            steps, mean = result["timesteps_total"], SCORES[task["score"]](trainer, result)
             counts = result["episodes_total"] >= _EPISODES_IN_MEAN and steps <= task["step_limit"]
             if counts and not math.isnan(mean):
                 best = mean if best is None else max(best, mean)

@@ -4,6 +4,7 @@ SETUPS is a JSON list of the workload's keyword arguments. The answer has one fi
 """
 
 import json
+import os
 import sys
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -18,6 +19,7 @@ from bench.training import settings as s
 # DQN's is a thousand updates: only then have dead units slowed Adam as they will in a long run.
 _WARM_UP_STEPS = {
     "ppo": 2 * s.PPO_BATCH,
+    "ppo_vector": 2 * s.VECTOR_BATCH,
     "dqn": s.LEARNING_STARTS + 1000 * s.STEPS_PER_UPDATE,
     "rollout": 20 * s.PPO_BATCH,
 }
@@ -42,6 +44,8 @@ def _measure(contender: str, workload: str, seconds: float, setup: dict[str, Any
 
 
 def main(contender: str, workload: str, seconds: str, setups: str) -> None:
+    if workload == "ppo_vector":  # one thread, in numpy's products too
+        os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     with isolated_ray() if contender == "rllib" else nullcontext():
         report([_measure(contender, workload, float(seconds), each) for each in json.loads(setups)])
 

@@ -14,7 +14,19 @@ from rl.training.trainer import Trainer
 _LAUNCH_STEP_LIMIT = 1_000_000
 
 
-def ppo(workers: int, threads: int) -> s.Run:
+def ppo_vector() -> s.Run:
+    return ppo(
+        workers=0,
+        threads=1,
+        vector_env=True,
+        num_envs_per_worker=s.VECTOR_ENVS,
+        train_batch_size=s.VECTOR_BATCH,
+        sgd_minibatch_size=s.VECTOR_MINIBATCH,
+        num_sgd_iter=1,
+    )
+
+
+def ppo(workers: int, threads: int, **changes: Any) -> s.Run:
     config = {
         "num_workers": workers,
         "learner_threads": threads,
@@ -32,7 +44,7 @@ def ppo(workers: int, threads: int) -> s.Run:
         "grad_clip": s.PPO_GRADIENT_NORM,
         "kl_coeff": 0.0,
     }
-    return _training(PPOTrainer, config)
+    return _training(PPOTrainer, config | changes)
 
 
 def dqn() -> s.Run:

@@ -21,6 +21,11 @@ def ppo(subprocesses: bool, threads: int) -> s.Run:
     return _training(_ppo_model(subprocesses, threads, 0, s.PPO_LR, s.CLIP))
 
 
+def ppo_vector() -> s.Run:
+    sizes = {"envs": s.VECTOR_ENVS, "minibatch": s.VECTOR_MINIBATCH, "epochs": 1}
+    return _training(_ppo_model(False, 1, 0, s.PPO_LR, s.CLIP, **sizes))
+
+
 def dqn() -> s.Run:
     torch.set_num_threads(1)
     model = DQN(
@@ -62,16 +67,25 @@ def launch(seed: int, subprocesses: bool, threads: int) -> Iterator[bool]:
         yield reached()
 
 
-def _ppo_model(subprocesses: bool, threads: int, seed: int, lr: Any, clip: Any) -> Any:
+def _ppo_model(
+    subprocesses: bool,
+    threads: int,
+    seed: int,
+    lr: Any,
+    clip: Any,
+    envs: int = s.ENVS,
+    minibatch: int = s.PPO_BATCH,
+    epochs: int = s.EPOCHS,
+) -> Any:
     torch.set_num_threads(threads)
     # Forking only starts them sooner: by default each would import torch anew.
     kind = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}
     return PPO(
         "MlpPolicy",
-        make_vec_env(s.ENV, s.ENVS, seed=seed, **(kind if subprocesses else {})),
+        make_vec_env(s.ENV, envs, seed=seed, **(kind if subprocesses else {})),
         n_steps=s.FRAGMENT,
-        batch_size=s.PPO_BATCH,
-        n_epochs=s.EPOCHS,
+        batch_size=minibatch,
+        n_epochs=epochs,
         policy_kwargs={"net_arch": s.PPO_HIDDENS},
         learning_rate=lr,
         gamma=s.PPO_GAMMA,

@@ -24,6 +24,9 @@ ROWS = {
             "launch",
             "sb3",
         ),
+        Comparison(
+            Row("ppo_vector", f"PPO on {s.VECTOR_ENVS:,} envs", "steps/s", 8), "ppo_vector", "sb3"
+        ),
         Comparison(Row("dqn", "DQN after warm-up", "steps/s", 2), "dqn", "sb3"),
         Comparison(Row("rollout", "Sampling, by number of workers", "steps/s"), "rollout", None),
     )

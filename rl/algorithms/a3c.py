@@ -9,7 +9,8 @@ from rl.config import Config
 from rl.errors import ConfigError
 from rl.learning.device import resolve_device
 from rl.optimizers.async_gradients import AsyncGradientsOptimizer
-from rl.optimizers.base import require_remote_workers
+from rl.optimizers.base import PolicyOptimizer, require_remote_workers
+from rl.optimizers.choice import check_optimizer, make_optimizer
 from rl.rollout.worker_set import WorkerSet
 
 _SETTINGS = {
@@ -29,12 +30,12 @@ def _validate_config(config: Config) -> None:
         raise ConfigError(
             f"A3C cannot use device {config['device']!r}: its workers compute the gradients"
         )
-    AsyncGradientsOptimizer.check_options(config["optimizer"])
+    check_optimizer(AsyncGradientsOptimizer, config)
 
 
-def _make_optimizer(workers: WorkerSet, config: Config) -> AsyncGradientsOptimizer:
-    options = {"train_batch_size": config["train_batch_size"], **config["optimizer"]}
-    return AsyncGradientsOptimizer(workers, **options)
+def _make_optimizer(workers: WorkerSet, config: Config) -> PolicyOptimizer:
+    options = {"train_batch_size": config["train_batch_size"]}
+    return make_optimizer(AsyncGradientsOptimizer, workers, config, options)
 
 
 A3CTrainer = a2c.A2CTrainer.with_updates(

@@ -11,11 +11,13 @@ from typing import Any
 from rl.algorithms import dqn
 from rl.config import Config, merge
 from rl.optimizers.async_replay import AsyncReplayOptimizer
-from rl.optimizers.base import require_remote_workers
+from rl.optimizers.base import PolicyOptimizer, require_remote_workers
+from rl.optimizers.choice import check_optimizer, make_optimizer
 from rl.optimizers.replay import SyncReplayOptimizer
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import Rule, check
 from rl.training import off_policy
+from rl.training.hooks import EVERY_OCCASION, Duty
 from rl.training.trainer import Trainer
 
 _SETTINGS = {
@@ -49,35 +51,38 @@ def distribute(
         check(config, _INTENSITY_RULE)
         require_remote_workers(name, config["num_workers"])
         off_policy.check_settings(config, rules)
-        AsyncReplayOptimizer.check_options(config["optimizer"])
+        check_optimizer(AsyncReplayOptimizer, config)
 
-    def follow_progress(trainer: Trainer, fetches: object = None) -> None:
-        update_exploration(trainer)
-        _update_targets_by_trained_steps(trainer)
-
-    return trainer_class.with_updates(
+    distributed = trainer_class.with_updates(
         name=name,
         default_config=merge(_SETTINGS, settings),
         validate_config=validate_config,
         make_policy_optimizer=_make_optimizer,
-        after_init=follow_progress,
-        before_train_step=follow_progress,
-        after_optimizer_step=follow_progress,
     )
+    distributed._duties = (
+        off_policy.exploring(update_exploration),
+        Duty("update_target", _update_targets_by_trained_steps, after=EVERY_OCCASION),
+    )
+    return distributed
 
 
-def _make_optimizer(workers: WorkerSet, config: Config) -> AsyncReplayOptimizer:
+def _make_optimizer(workers: WorkerSet, config: Config) -> PolicyOptimizer:
     options = {key: config[key] for key in (*SyncReplayOptimizer.option_rules, *_INTENSITY_RULE)}
-    return AsyncReplayOptimizer(workers, **{**options, **config["optimizer"]})
+    return make_optimizer(AsyncReplayOptimizer, workers, config, options)
 
 
-def _update_targets_by_trained_steps(trainer: Trainer) -> None:
+def _update_targets_by_trained_steps(trainer: Trainer, fetches: object) -> None:
     optimizer = trainer.optimizer
     if not isinstance(optimizer, AsyncReplayOptimizer):
         off_policy.update_target_if_due(trainer, optimizer.num_steps_trained)
     elif optimizer.after_update is None:
         # On the learner's thread, so that it falls between two updates and is never late.
-        optimizer.after_update = partial(off_policy.update_target_if_due, trainer)
+        optimizer.after_update = partial(_update_targets_unless_taken_over, trainer)
+
+
+def _update_targets_unless_taken_over(trainer: Trainer, steps: int) -> None:
+    if "update_target" not in trainer._taken_over:
+        off_policy.update_target_if_due(trainer, steps)
 
 
 ApexTrainer = distribute(

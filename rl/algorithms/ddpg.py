@@ -110,6 +110,8 @@ class DDPGPolicy(TargetNetworkPolicy):
         state_batches: Sequence[Any] | None = None,
         *,
         explore: bool = True,
+        prev_action_batch: Any = None,
+        prev_reward_batch: Any = None,
     ) -> tuple[np.ndarray, list[Any], dict[str, Any]]:
         weights = self._weights.arrays
         features = self._trunk.in_numpy(weights, self._trunk.encode(obs_batch))

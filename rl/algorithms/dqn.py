@@ -16,7 +16,9 @@ import numpy as np
 from rl.algorithms import dqn_gradient
 from rl.config import with_common_config
 from rl.errors import ConfigError
+from rl.networks.distributions import IMPOSSIBLE
 from rl.networks.features import Features
+from rl.networks.masks import action_mask
 from rl.networks.mlp import MLP
 from rl.policy.gradient_policy import methods_of
 from rl.policy.off_policy import TargetNetworkPolicy
@@ -75,10 +77,12 @@ class DQNPolicy(TargetNetworkPolicy):
         config = self._with_defaults(config)
         if not isinstance(action_space, gym.spaces.Discrete):
             raise ConfigError(
-                f"DQN needs a Discrete action space, not {action_space}; for a Box, use DDPG or PPO"
+                f"DQN needs a Discrete action space, not {action_space}; "
+                "for a Box, use DDPG or PPO, and for any other, PPO"
             )
         self._num_actions, self._first_action = int(action_space.n), int(action_space.start)
         self._trunk = Features("trunk", observation_space, config["model"])
+        self._mask = action_mask(self._trunk.encode, action_space, config)
         head = {**config["model"], "fcnet_hiddens": config["hiddens"]}
         self._scores = MLP("scores", self._trunk.size, self._num_actions, head)
         self._value = MLP("value", self._trunk.size, 1, head) if config["dueling"] else None
@@ -96,20 +100,25 @@ class DQNPolicy(TargetNetworkPolicy):
         state_batches: Sequence[Any] | None = None,
         *,
         explore: bool = True,
+        prev_action_batch: Any = None,
+        prev_reward_batch: Any = None,
     ) -> tuple[np.ndarray, list[Any], dict[str, Any]]:
         """ε-greedy. The state's value is the same for every action, so it is not computed."""
-        weights = self._weights.arrays
-        features = self._trunk.in_numpy(weights, self._trunk.encode(obs_batch))
-        actions = self._scores.in_numpy(weights, features).argmax(1)
-        if explore:
-            for row, draw in enumerate(self._rng.random(len(actions)).tolist()):
-                if draw < self.cur_epsilon:
-                    actions[row] = self._rng.integers(self._num_actions)
+        weights, encoded = self._weights.arrays, self._trunk.encode(obs_batch)
+        scores = self._scores.in_numpy(weights, self._trunk.in_numpy(weights, encoded))
+        if self._mask:
+            scores = self._mask.to_act(scores, encoded)
+        actions = scores.argmax(1)
+        if (
+            explore
+            and (rows := (self._rng.random(len(actions)) < self.cur_epsilon).nonzero()[0]).size
+        ):
+            actions[rows] = self._any_legal(scores[rows])
         return actions + self._first_action, [], {}
 
     def greedy_actions(self, weights: Tensors, observations: Tensor) -> Tensor:
-        features = self._trunk.in_torch(weights, observations)
-        return self._scores.in_torch(weights, features).argmax(1) + self._first_action
+        scores = self._scores.in_torch(weights, self._trunk.in_torch(weights, observations))
+        return self._best(scores, observations).squeeze(1) + self._first_action
 
     def q_values(self, weights: Tensors, observations: Tensor) -> Tensor:
         features = self._trunk.in_torch(weights, observations)
@@ -122,11 +131,11 @@ class DQNPolicy(TargetNetworkPolicy):
         taken = (batch["actions"].long() - self._first_action).reshape(-1, 1)
         q = self.q_values(weights, batch["obs"]).gather(1, taken).squeeze(1)
         next_q = self.q_values(self.target_weights, batch["new_obs"])
-        if not self.config["double_q"]:
-            return q, next_q.amax(1)
-        features = self._trunk.in_torch(self.frozen_weights, batch["new_obs"])
-        best = self._scores.in_torch(self.frozen_weights, features).argmax(1, keepdim=True)
-        return q, next_q.gather(1, best).squeeze(1)
+        chooser = next_q
+        if self.config["double_q"]:
+            features = self._trunk.in_torch(self.frozen_weights, batch["new_obs"])
+            chooser = self._scores.in_torch(self.frozen_weights, features)
+        return q, next_q.gather(1, self._best(chooser, batch["new_obs"])).squeeze(1)
 
     def loss(self, weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensors]:
         from torch.nn.functional import huber_loss
@@ -134,6 +143,14 @@ class DQNPolicy(TargetNetworkPolicy):
         q, target = self.td_terms(weights, batch)
         errors = huber_loss(q, target, reduction="none")
         return (batch["weights"] * errors).mean(), {"mean_q": q.detach().mean()}
+
+    def _best(self, scores: Tensor, encoded: Tensor) -> Tensor:
+        return (self._mask.in_torch(scores, encoded) if self._mask else scores).argmax(1, True)
+
+    def _any_legal(self, scores: np.ndarray) -> np.ndarray:
+        if not self._mask:
+            return self._rng.integers(self._num_actions, size=len(scores))
+        return np.where(scores > IMPOSSIBLE, self._rng.random(scores.shape), -1).argmax(1)
 
     def _gradient_limit(self) -> float | None:
         limit: float | None = self.config["grad_norm_clipping"]
@@ -147,7 +164,7 @@ class DQNPolicy(TargetNetworkPolicy):
         target, double_q = self._target.arrays, self.config["double_q"]
         with np.errstate(all="ignore"):  # what is not finite is reported with its cause
             stats, self._last_td_error = dqn_gradient.differentiate(
-                self._backprop, network, target, inputs, self._first_action, double_q
+                self._backprop, network, target, inputs, self._first_action, double_q, self._mask
             )
         return self._backprop.gradient, stats
 

@@ -9,6 +9,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from rl.learning.backprop import Backprop
+    from rl.networks.masks import ActionMask
     from rl.networks.mlp import Layer
     from rl.sample_batch import SampleBatch
 
@@ -28,6 +29,7 @@ def differentiate(
     batch: SampleBatch,
     first_action: int,
     double_q: bool,
+    mask: ActionMask | None = None,
 ) -> tuple[dict[str, float], np.ndarray]:
     """Fill `backprop.gradient`, and return the loss's stats and each row's TD error."""
     count, rows = np.float32(batch.count), np.arange(batch.count)
@@ -37,6 +39,8 @@ def differentiate(
         chooser = backprop.forward([*network.trunk, *network.scores], batch["new_obs"])[-1]
     else:
         chooser = next_q
+    if mask:
+        chooser = mask.in_numpy(chooser, batch["new_obs"])
     next_value = next_q[rows, chooser.argmax(1)]
     target = batch["rewards"] + batch["bootstrap"] * next_value
 

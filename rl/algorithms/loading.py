@@ -54,9 +54,9 @@ def _load(
             "or a local class, must be passed again from Python: make the trainer as before, "
             "and call its restore()"
         )
-    if needed.code and not trust_code:
+    if needed.users_code and not trust_code:
         raise CheckpointError(
-            f"opening {saved.path} would import and run {', '.join(needed.code)}; "
+            f"opening {saved.path} would import and run {', '.join(needed.users_code)}; "
             "if you trust that code, pass --trust-code (in Python, trust_code=True)"
         )
     config = _imported(needed.config)
@@ -68,8 +68,14 @@ def _load(
     if hooks:
         cls = cls.with_updates(name=saved.algorithm, **hooks)
     trainer: Trainer = cls(merge(config, overrides))
+    asked = merge(trainer.config, {})
     try:
         trainer.restore(saved.path)
+        for key in ("env_preset", "mask_actions", "model"):
+            if key in overrides and trainer.config[key] != asked[key]:
+                raise CheckpointError(
+                    f"{saved.path} must keep its own {key}, on which its agent's actions depend"
+                )
     except BaseException:
         trainer.stop()
         raise

@@ -14,12 +14,16 @@ import numpy as np
 
 from rl.algorithms import ppo_gradient
 from rl.config import Config, with_common_config
+from rl.networks.distributions import CategoricalHead, GaussianHead
+from rl.optimizers.base import PolicyOptimizer
+from rl.optimizers.choice import check_optimizer, make_optimizer
 from rl.optimizers.sync import MinibatchSGDOptimizer
 from rl.policy.actor_critic import ActorCriticPolicy
 from rl.policy.gradient_policy import methods_of
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import FRACTION, NON_NEGATIVE, POSITIVE, check, integer, optional
-from rl.sample_batch import SampleBatch
+from rl.sample_batch import DEFAULT_POLICY_ID, SampleBatch
+from rl.training.hooks import Duty
 from rl.training.trainer import Trainer, build_trainer
 
 if TYPE_CHECKING:
@@ -116,12 +120,19 @@ class PPOPolicy(ActorCriticPolicy):
         self.kl_coeff = float(state["kl_coeff"])
 
     def _differentiate(self, inputs: SampleBatch) -> tuple[np.ndarray, dict[str, float]]:
-        if not self._suits_closed_form(self._actor.features, _LOSS_METHODS):
+        is_plain = not self._memory and isinstance(self._head, CategoricalHead | GaussianHead)
+        if not (is_plain and self._suits_closed_form(self._actor.features, _LOSS_METHODS)):
             return super()._differentiate(inputs)
         networks = self._actor.layers, self._critic.layers
         with np.errstate(all="ignore"):  # what is not finite is reported with its cause
             stats = ppo_gradient.differentiate(
-                self._backprop, *networks, self.action_space, inputs, self.config, self.kl_coeff
+                self._backprop,
+                *networks,
+                self.action_space,
+                inputs,
+                self.config,
+                self.kl_coeff,
+                self._mask,
             )
         return self._backprop.gradient, stats
 
@@ -133,25 +144,25 @@ _LOSS_METHODS = methods_of(
 
 def _validate_config(config: Config) -> None:
     check(config, _RULES)
-    MinibatchSGDOptimizer.check_options(config["optimizer"])
+    check_optimizer(MinibatchSGDOptimizer, config)
 
 
-def _make_optimizer(workers: WorkerSet, config: Config) -> MinibatchSGDOptimizer:
+def _make_optimizer(workers: WorkerSet, config: Config) -> PolicyOptimizer:
     options = {
         "sgd_batch_size": config["sgd_minibatch_size"],
         "num_sgd_iter": config["num_sgd_iter"],
         "train_batch_size": config["train_batch_size"],
         "standardize_fields": ["advantages"],
-        **config["optimizer"],
     }
-    return MinibatchSGDOptimizer(workers, **options)
+    return make_optimizer(MinibatchSGDOptimizer, workers, config, options)
 
 
 def _adapt_kl_penalty(trainer: Trainer, fetches: dict[str, Any]) -> None:
-    policy = trainer.get_policy()
-    if isinstance(policy, PPOPolicy) and "kl" in fetches:
-        fetches["cur_kl_coeff"] = policy.kl_coeff
-        policy.update_kl(fetches["kl"])
+    for name, policy in trainer.workers.local_worker().policy_map.items():
+        stats = fetches.get(name, fetches if name == DEFAULT_POLICY_ID else {})
+        if isinstance(policy, PPOPolicy) and "kl" in stats:
+            stats["cur_kl_coeff"] = policy.kl_coeff
+            policy.update_kl(stats["kl"])
 
 
 PPOTrainer = build_trainer(
@@ -160,5 +171,5 @@ PPOTrainer = build_trainer(
     DEFAULT_CONFIG,
     validate_config=_validate_config,
     make_policy_optimizer=_make_optimizer,
-    after_optimizer_step=_adapt_kl_penalty,
 )
+PPOTrainer._duties = (Duty("update_kl", _adapt_kl_penalty, attribute="kl_coeff"),)

@@ -15,6 +15,7 @@ from rl.networks.distributions import HALF_LOG_2PI
 
 if TYPE_CHECKING:
     from rl.learning.backprop import Backprop
+    from rl.networks.masks import ActionMask
     from rl.networks.mlp import Layer
     from rl.sample_batch import SampleBatch
 
@@ -29,6 +30,7 @@ def differentiate(
     batch: SampleBatch,
     config: Mapping[str, Any],
     kl_coeff: float,
+    mask: ActionMask | None = None,
 ) -> dict[str, float]:
     """Fill `backprop.gradient`, and return the loss's stats."""
     # A numpy float64 would widen some terms, which would then no longer tie with their equals.
@@ -36,7 +38,9 @@ def differentiate(
     count, entropy_coeff = np.float32(batch.count), config["entropy_coeff"]
 
     trace = backprop.forward(actor, batch["obs"])
-    outputs, record = _transposed(trace[-1]), _transposed(batch["action_dist_inputs"])
+    # What is masked has no probability, and so gets no gradient.
+    outputs = _transposed(mask.in_numpy(trace[-1], batch["obs"]) if mask else trace[-1])
+    record = _transposed(batch["action_dist_inputs"])
     change: _CategoricalChange | _GaussianChange
     if isinstance(space, gym.spaces.Discrete):
         change = _CategoricalChange(outputs, record, batch["actions"].astype(int) - space.start)

@@ -1,6 +1,6 @@
 """What a checkpoint says of its run, read without importing any of the run's code."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,16 @@ from rl.checkpoints.errors import CheckpointError
 from rl.checkpoints.folders import PathLike, read
 from rl.checkpoints.values import Code, Unsaved
 from rl.naming import CODE_KEYS
+
+# What a run may name of this library. Making it runs no user's code.
+_BUILT_IN = {
+    "rl.algorithms.a2c:A2CPolicy",
+    "rl.algorithms.ddpg:DDPGPolicy",
+    "rl.algorithms.dqn:DQNPolicy",
+    "rl.algorithms.ppo:PPOPolicy",
+    "rl.envs.samples:TwoCartPoles",
+    "rl.envs.samples:positions_only",
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +48,11 @@ class Description:
             if isinstance(value, str)
         ]
         return list(dict.fromkeys(names))
+
+    @property
+    def users_code(self) -> list[str]:
+        """Those of `code` that need to be trusted."""
+        return [name for name in self.code if name not in _BUILT_IN]
 
     @property
     def unsaved(self) -> dict[str, str]:
@@ -71,8 +86,10 @@ def _imports(keys: tuple[str, ...]) -> bool:
 
 
 def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
-    if isinstance(value, Mapping | list | tuple):
-        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+    if isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if "env_wrappers" in keys:  # a wrapper's name may be the key of its keywords
+                yield keys, key
             yield from _leaves(item, (*keys, str(key)))
     else:
         yield keys, value

@@ -11,9 +11,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from rl.checkpoints.errors import CheckpointError
+from rl.checkpoints.migrations import FORMAT_VERSION, upgrade
 from rl.checkpoints.values import Encoder, decode
-
-FORMAT_VERSION = 1
 
 _BLANK_DIGEST = b"0" * 64
 _DIGEST = re.compile(rb'"sha256": ?"([0-9a-f]{64})"')
@@ -53,16 +52,18 @@ def write(path: Path, tensors: dict[str, np.ndarray]) -> None:
 
 
 def read(path: Path, *documents: str) -> list[Any]:
-    """The "manifest", the "state" or both, once the whole file has been checked."""
+    """The "manifest", the "state" or both, in today's form, once the whole file is checked."""
     from safetensors import SafetensorError, safe_open
 
     try:
-        _verify(path)
+        version = _verify(path)
         with safe_open(path, "numpy") as file:
-            return [
-                decode(json.loads(file.get_tensor(f"{name}.json").tobytes()), file.get_tensor)
+            found = {
+                name: decode(json.loads(file.get_tensor(f"{name}.json").tobytes()), file.get_tensor)
                 for name in documents
-            ]
+            }
+        upgrade(version, found.get("manifest"), found.get("state"))
+        return list(found.values())
     except CheckpointError:
         raise
     except OSError as error:
@@ -71,7 +72,8 @@ def read(path: Path, *documents: str) -> list[Any]:
         raise CheckpointError(f"{path} is damaged, or is not a checkpoint: {error}") from error
 
 
-def _verify(path: Path) -> None:
+def _verify(path: Path) -> int:
+    """Returns its format version."""
     with path.open("rb") as file:
         header = _header(file)
         entries = json.loads(header[8:])
@@ -90,6 +92,7 @@ def _verify(path: Path) -> None:
         place, digest = _digest(file, header)
         if header[place] != digest:
             raise CheckpointError(f"{path} is damaged or was altered: its checksum does not match")
+    return version
 
 
 def _header(file: BinaryIO) -> bytes:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from rl import naming
+from rl.checkpoints import spaces
 from rl.checkpoints.errors import CheckpointError
 
 _TAG = "$"
@@ -92,6 +93,8 @@ class Encoder:
             name = self._keep(flat.view(torch.uint8).numpy(), at)
             dtype = str(value.dtype).removeprefix("torch.")
             return _tagged("tensor", name, dtype=dtype, shape=list(value.shape))
+        if kind.__module__.startswith("gymnasium.") and (data := spaces.as_data(value)):
+            return _tagged("space", each(data))
         return otherwise(value, at)
 
     def _array(self, value: np.ndarray | np.generic, at: str) -> Any:
@@ -142,6 +145,8 @@ def decode(node: Any, array_named: Callable[[str], np.ndarray]) -> Any:
             return np.random.Generator(bits)
         case "tensor":
             return _tensor(array_named(value), node["dtype"], node["shape"])
+        case "space":
+            return spaces.from_data(*value)
         case "code":
             return Code(value)
         case "unsaved":

@@ -36,8 +36,9 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps(jsonable(result), allow_nan=False))
         return 0
-    custom = result.pop("custom_metrics")
-    figures = result | {f"custom_metrics.{name}": value for name, value in custom.items()}
+    figures = {name: value for name, value in result.items() if not isinstance(value, dict)}
+    for section in ("policy_reward_mean", "custom_metrics"):
+        figures |= {f"{section}.{name}": value for name, value in result.get(section, {}).items()}
     for name, value in figures.items():
         shown = f"{value:,}" if isinstance(value, int) else f"{value:.6g}"
         print(f"{name:<{max(map(len, figures))}}  {shown}")

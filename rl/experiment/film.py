@@ -2,14 +2,19 @@
 
 import io
 import os
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from PIL import Image
 
-from rl.envs.creation import Env, EnvContext, as_env_creator, close_env
+from rl.envs.creation import Env, EnvContext, as_env_creator, close_env, make_env
+from rl.envs.gym_vector import is_vector_env
+from rl.envs.vector import VectorEnv
+from rl.envs.wrappers import set_statistics
 from rl.errors import ConfigError, missing_extra
+from rl.policy.protocols import initial_state
 from rl.training.evaluation import evaluation_config
 from rl.training.trainer import Trainer
 
@@ -23,13 +28,20 @@ def film_episode(trainer: Trainer) -> bytes:
     config = evaluation_config(trainer.config)
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-    env = _rendering_env(config)
+    env = _rendering_env({**config, "vector_env": False})
     try:
+        worker = trainer.workers.local_worker()
+        if worker.is_multi_agent or is_vector_env(env) or isinstance(env, VectorEnv):
+            raise ConfigError(f"cannot film {env}: only a single env with one agent can be filmed")
+        set_statistics(env, worker._envs.get_statistics(), frozen=True)
+        state, action, reward = initial_state(trainer.get_policy()), None, None
         observation = env.reset(seed=config["seed"])[0]
         frames = [_frame(env)]
         for _ in range(min(config["horizon"] or _MOST_STEPS, _MOST_STEPS)):
-            action = trainer.compute_action(observation, explore=False)
-            observation, _, terminated, truncated, _ = env.step(action)
+            action, state, _ = trainer.compute_action(
+                observation, False, state=state, prev_action=action, prev_reward=reward
+            )
+            observation, reward, terminated, truncated, _ = env.step(action)
             frames.append(_frame(env))
             if terminated or truncated:
                 break
@@ -44,7 +56,7 @@ def film_episode(trainer: Trainer) -> bytes:
 
 
 def _rendering_env(config: dict[str, Any]) -> Env:
-    make = as_env_creator(config["env"])
+    make = partial(make_env, as_env_creator(config["env"]), config=config)
     try:
         env = make(EnvContext({**config["env_config"], "render_mode": _MODE}, 0, 0))
     except (ConfigError, TypeError):  # It takes no such setting, but may render all the same.

@@ -140,7 +140,7 @@ def _train(
         print("rl: interrupted", file=sys.stderr)
     if status:
         if loop.checkpoint:
-            trust = " --trust-code" if checkpoints.describe(loop.checkpoint).code else ""
+            trust = " --trust-code" if checkpoints.describe(loop.checkpoint).users_code else ""
             say(f"Continue with: rl train --resume {shlex.quote(str(folder))}{trust}")
         return status
     if trainer.iteration == began_at:

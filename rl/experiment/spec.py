@@ -140,10 +140,12 @@ def _section(
 
 
 def _map_code(value: Any, change: Callable[[str], Any], is_code: bool = False) -> Any:
+    if is_code and isinstance(value, list | tuple):
+        return [_map_code(item, change, True) for item in value]
     if not isinstance(value, dict):
         return change(value) if is_code and isinstance(value, str) and ":" in value else value
     return {
-        key: _map_code(item, change, is_code or key in naming.CODE_KEYS)
+        _map_code(key, change, is_code): _map_code(item, change, is_code or key in naming.CODE_KEYS)
         if is_code or key in naming.CODE_KEYS | _SECTIONS_WITH_CODE
         else item
         for key, item in value.items()

@@ -90,8 +90,8 @@ class _RunnerActor(Runner):
 class LocalPool:
     """One runner in this process."""
 
-    def __init__(self, job: Job) -> None:
-        self._runner = Runner(job, 1)
+    def __init__(self, job: Job, worker_index: int = 1) -> None:
+        self._runner = Runner(job, worker_index)
         self._applied: Settings | None = None
 
     def gather(self, settings: Settings, into: list[SampleBatch]) -> None:
@@ -108,7 +108,9 @@ class ActorPool:
         self._min_returns, self._timeout = min_returns, timeout
         self._api = runtime.current()
         actor_class = runtime.actor_class(_RunnerActor, num_cpus=0, scheduling_strategy="SPREAD")
-        self._actors = [actor_class.remote(job, index + 1) for index in range(size)]
+        self._actors = [
+            runtime.with_own_arrays(actor_class.remote)(job, index + 1) for index in range(size)
+        ]
         # By a runner's position: its call with that call's settings, and the settings that it has.
         self._calls: dict[int, tuple[Any, Settings]] = {}
         self._applied: dict[int, Settings] = {}

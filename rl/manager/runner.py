@@ -10,7 +10,10 @@ import numpy as np
 
 from rl import runtime
 from rl.config import merge, with_common_config
+from rl.envs.checks import check_spaces
 from rl.envs.creation import Env, EnvContext, EnvLike, as_env_creator, close_env
+from rl.envs.games import has_agents
+from rl.envs.gym_vector import is_vector_env
 from rl.errors import ConfigError, unknown
 from rl.manager.agent import Agent
 from rl.policy.advantages import compute_advantages
@@ -59,7 +62,7 @@ class RunnerBox:
         seed = optional(integer(0)).apply("seed", seed)
         rng = generator(seed, Stream.ENVS, self.runner_position)
         self.agent = agent(model, seed=draw_seed(rng), **agent_options)
-        index = self.runner_position + 1
+        self._agent_options, index = agent_options, self.runner_position + 1
         self.env = make_env(environment, env_kwargs, index)
         self._rollout = Rollout(self.agent, self.env, rng, returns, gamma, worker_index=index)
 
@@ -69,6 +72,18 @@ class RunnerBox:
         return runtime.actor_class(
             cls, num_cpus=num_cpus or 0, num_gpus=num_gpus, scheduling_strategy="SPREAD"
         )
+
+    @classmethod
+    def remote(cls, *args: Any, **kwargs: Any) -> Any:
+        """Start one as an actor, on the runtime in use."""
+        runtime.current()
+        return runtime.with_own_arrays(cls.as_remote().remote)(*args, **kwargs)
+
+    def get_agent_kwargs(self) -> dict[str, Any]:
+        """What makes `Agent(model, **kwargs)` act as this runner's agent does now."""
+        agent = self.agent
+        now = {"epsilon": agent.epsilon, "temperature": agent.temperature}
+        return {**self._agent_options, **now, "weights": agent.get_weights()}
 
     def run_n_steps(self, num_steps: int) -> tuple[Data, int]:
         batch = self._rollout.steps(integer(1).apply("num_steps", num_steps))
@@ -154,7 +169,7 @@ class _AgentPolicy(Policy):
         self._agent, self._returns = agent, returns
 
     def compute_actions(
-        self, obs_batch: Any, state_batches: Sequence[Any] | None = None, *, explore: bool = True
+        self, obs_batch: Any, state_batches: Sequence[Any] | None = None, **options: Any
     ) -> tuple[Any, list[Any], dict[str, Any]]:
         actions, extra = act(self._agent, obs_batch, self._returns)
         return actions, [], extra
@@ -182,9 +197,9 @@ def make_env(
             raise ConfigError("env_kwargs cannot be applied to an env that is already made")
         return environment
     env = as_env_creator(environment)(EnvContext(merge(env_kwargs, {}), worker_index, 0))
-    for name in ("observation_space", "action_space"):
-        if not isinstance(getattr(env, name, None), gym.Space):
-            raise ConfigError(f"env {type(env).__name__} must have a gymnasium space as {name}")
+    if is_vector_env(env) or has_agents(env):
+        raise ConfigError(f"a runner steps a single env of one agent, not {env}; use a trainer")
+    check_spaces([env])
     return env
 
 

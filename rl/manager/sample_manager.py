@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from rl import observations
 from rl.config import merge
-from rl.envs.creation import EnvLike, as_env_creator, close_env
+from rl.envs.creation import Env, EnvLike, as_env_creator, close_env
 from rl.errors import ConfigError
 from rl.manager.agent import Agent
 from rl.manager.model import to_array
@@ -125,7 +125,12 @@ class SampleManager:
         self._buffer: ReplayBuffer | None = None
         self._optim_keys: list[str] = []
 
-        job = Job(
+        self.runner_steps: int = options["num_steps"] or options["num_episodes"] or 1
+        self._options = options
+        self._change()
+        self.reset_data()
+
+        self._job = job = Job(
             self._make_agent,
             self._env_creator,
             self.returns,
@@ -141,11 +146,30 @@ class SampleManager:
             if options["use_ray"]
             else LocalPool(job)
         )
+        self._local_pool = None if options["use_ray"] else self._pool
+
+    @cached_property
+    def env_instance(self) -> Env:
+        """An env like the runners', for the caller's own use."""
+        return make_env(self._env_creator, self._settings.env_kwargs, 0)
 
     def get_data(self, do_print: bool = False, total_steps: int | None = None) -> Data:
         """At least `total_steps` new rows, made with the current settings, as a list per key."""
         wanted = optional(_COUNT).apply("total_steps", total_steps) or self.total_steps
-        return as_lists(self._collect(wanted, do_print))
+        self.data: Data = as_lists(self._collect(wanted, self._pool, do_print))
+        return self.data
+
+    def get_data_no_ray(self, total_steps: int | None = None) -> Data:
+        """As `get_data`, from one runner in this process."""
+        wanted = optional(_COUNT).apply("total_steps", total_steps) or self.total_steps
+        if self._pool and not self._local_pool:
+            self._local_pool = LocalPool(self._job, worker_index=0)
+        self.data = as_lists(self._collect(wanted, self._local_pool))
+        return self.data
+
+    def reset_data(self) -> None:
+        """Empty `data`, which holds what was last gathered."""
+        self.data = {key: [] for key in (*BASE_KEYS, *self.returns)}
 
     def get_agent(self, test: bool = False) -> Agent:
         """A new local agent with the current weights; a greedy one if `test`."""
@@ -177,6 +201,7 @@ class SampleManager:
         self._trial.set_weights(self._settings.weights)
         self._try_env(env_kwargs)
         self._change(env_kwargs=env_kwargs, env_version=self._settings.env_version + 1)
+        self._close_env_instance()
 
     def initialize_buffer(self, size: int, optim_keys: Iterable[str] = BASE_KEYS) -> None:
         """Start an empty buffer that keeps the `optim_keys` of the last `size` rows."""
@@ -198,7 +223,7 @@ class SampleManager:
         """`sample_size` rows as arrays: uniform draws with replacement, or else new rows."""
         sample_size = _COUNT.apply("sample_size", sample_size)
         if not from_buffer:
-            return dict(self._collect(sample_size).slice(0, sample_size).items())
+            return dict(self._collect(sample_size, self._pool).slice(0, sample_size).items())
         buffer, keys = self._require_buffer()
         if not len(buffer):
             raise ValueError("the buffer is empty; call store_in_buffer(get_data()) first")
@@ -248,9 +273,11 @@ class SampleManager:
 
     def close(self) -> None:
         """Close the envs and end the runners. Agents, the buffer and `test` still work."""
-        pool, self._pool, self._gathered = self._pool, None, []
-        if pool is not None:
+        pools = {self._pool, self._local_pool}
+        self._pool, self._local_pool, self._gathered = None, None, []
+        for pool in filter(None, pools):
             pool.close()
+        self._close_env_instance()
 
     def __enter__(self) -> SampleManager:
         return self
@@ -258,8 +285,10 @@ class SampleManager:
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
-    def _collect(self, wanted: int, do_print: bool = False) -> SampleBatch:
-        if self._pool is None:
+    def _collect(
+        self, wanted: int, pool: ActorPool | LocalPool | None, do_print: bool = False
+    ) -> SampleBatch:
+        if pool is None:
             raise RuntimeError("this sample manager has been closed")
         seen, rows = 0, 0
         while True:
@@ -270,10 +299,16 @@ class SampleManager:
             if rows >= wanted:
                 batches, self._gathered = self._gathered, []
                 return SampleBatch.concat_samples(batches)
-            self._pool.gather(self._settings, self._gathered)
+            pool.gather(self._settings, self._gathered)
 
     def _change(self, **changes: Any) -> None:
         self._settings, self._gathered = replace(self._settings, **changes), []
+        now = {key: value for key, value in vars(self._settings).items() if key in _DEFAULTS}
+        self.kwargs: Mapping[str, Any] = self._options | now
+
+    def _close_env_instance(self) -> None:
+        if (env := vars(self).pop("env_instance", None)) is not None:
+            close_env(env)
 
     def _try_env(self, env_kwargs: Mapping[str, Any]) -> None:
         """Act once, so that a model and an env that do not fit fail here, not in a runner."""

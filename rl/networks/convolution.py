@@ -36,14 +36,19 @@ class Convolutions:
 
 
 class _CNN:
-    """Padded convolutions with ReLU. Channels are the shorter of an image's outer axes."""
+    """Padded convolutions with ReLU. Channels are the shorter of an image's outer axes.
+
+    The frames of a stack are taken as more channels.
+    """
 
     def __init__(self, name: str, leaf: Leaf, filters: Any) -> None:
         space = leaf.space
         self._columns = leaf.columns
-        self._shape = space.shape if len(space.shape) == 3 else (*space.shape, 1)
+        self._shape = space.shape[-3:] if len(space.shape) > 2 else (*space.shape, 1)
+        self._frames = math.prod(space.shape[:-3])
         self._channels_last = self._shape[2] <= self._shape[0]
         channels, *sides = np.roll(self._shape, int(self._channels_last)).tolist()
+        channels *= self._frames
         bound = max(-float(space.low.min()), float(space.high.max()))
         self._scale = 1 / bound if 1 < bound < 2**16 else 1.0
 
@@ -68,9 +73,11 @@ class _CNN:
         return arrays
 
     def __call__(self, weights: Mapping[str, Tensor], rows: Tensor) -> Tensor:
-        x = (rows[:, self._columns] * self._scale).reshape(len(rows), *self._shape)
+        x = (rows[:, self._columns] * self._scale).reshape(-1, *self._shape)
         if self._channels_last:
             x = x.permute(0, 3, 1, 2)
+        if self._frames > 1:
+            x = x.reshape(-1, self._frames * x.shape[1], *x.shape[2:])
         for weight, bias, stride, padding in self._layers:
             x = torch.conv2d(x, weights[weight], weights[bias], stride, padding).relu_()
         return x.flatten(1)

@@ -1,7 +1,7 @@
 """A user's `torch.nn.Module`, run on weights that are kept outside it like any others."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -21,7 +21,10 @@ _LENDING = threading.RLock()
 
 
 class CustomModel:
-    """The module is in training mode only in a pass that its weights learn from."""
+    """The module is in training mode only in a pass that its weights learn from.
+
+    One with `get_initial_state()` is recurrent: `module(x, state)` gives `(features, state)`.
+    """
 
     def __init__(self, name: str, encoder: FlatEncoder, model: Mapping[str, Any]) -> None:
         self._encoder, self._model = encoder, model
@@ -50,6 +53,18 @@ class CustomModel:
             return self.in_torch(tensors, as_tensor(rows)).numpy()
 
     def in_torch(self, weights: Mapping[str, Tensor], rows: Tensor) -> Tensor:
+        return self._call(weights, rows).flatten(1).float()
+
+    def over_time(
+        self, weights: Mapping[str, Tensor], steps: Tensor, state: Sequence[Tensor]
+    ) -> tuple[Tensor, list[Tensor]]:
+        outputs = []
+        for rows in steps.unbind():
+            features, state = self._call(weights, rows, list(state))
+            outputs.append(features.flatten(1).float())
+        return torch.stack(outputs), list(state)
+
+    def _call(self, weights: Mapping[str, Tensor], rows: Tensor, *state: list[Tensor]) -> Any:
         tensors = {key: weights[name] for key, name in self._parameters.items()}
         # Batch norm has no statistics for a single row.
         learning = (
@@ -66,11 +81,11 @@ class CustomModel:
                 tensors |= {key: buffer.to(rows.device) for key, buffer in unsaved}
             if self._module.training != learning:
                 self._module.train(learning)
-            features = torch.func.functional_call(self._module, tensors, (self._inputs(rows),))
+            given = torch.func.functional_call(self._module, tensors, (self._inputs(rows), *state))
         if learning:
             for key, (name, _) in self._buffers.items():
                 weights[name].data.copy_(tensors[key].detach())
-        return features.flatten(1).float()
+        return given
 
     def _build(self, seed: int) -> tuple[torch.nn.Module, int]:
         """A new module in evaluation mode, and the number of features that it gives."""
@@ -81,7 +96,7 @@ class CustomModel:
             if not isinstance(module, torch.nn.Module):
                 raise ConfigError(f"model.custom_model must be a torch.nn.Module class: {cls!r}")
             with torch.no_grad():
-                features = module.eval()(self._inputs(torch.zeros(2, self._encoder.size)))
+                features = self._try_out(module.eval())
         if not (isinstance(features, Tensor) and features.ndim > 1 and len(features) == 2):
             given = tuple(features.shape) if isinstance(features, Tensor) else type(features)
             raise ConfigError(
@@ -89,6 +104,25 @@ class CustomModel:
                 f"{type(module).__name__} gave {given}"
             )
         return module, features[0].numel()
+
+    def _try_out(self, module: Any) -> Any:
+        """Its features for two blank rows. This also finds its `initial_state`."""
+        inputs = self._inputs(torch.zeros(2, self._encoder.size))
+        first = module.get_initial_state() if hasattr(module, "get_initial_state") else ()
+        self.initial_state = [torch.as_tensor(part).float().numpy(force=True) for part in first]
+        if not self.initial_state:
+            return module(inputs)
+        state = [torch.tensor(np.stack([part, part])) for part in self.initial_state]
+        given, shapes = module(inputs, list(state)), [tuple(part.shape) for part in state]
+        is_pair = (
+            isinstance(given, tuple) and len(given) == 2 and isinstance(given[1], list | tuple)
+        )
+        if not (is_pair and [getattr(part, "shape", None) for part in given[1]] == shapes):
+            raise ConfigError(
+                f"{type(module).__name__} has get_initial_state(), so for 2 rows it must give "
+                f"(features, state), where state is a list of tensors of the shapes {shapes}"
+            )
+        return given[0]
 
     def _inputs(self, rows: Tensor) -> Any:
         return _unflatten(self._encoder.space, iter(self._encoder.leaves), rows)

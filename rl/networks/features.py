@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -43,6 +43,9 @@ class Features:
             self._mlp = MLP(name, inputs, self.size, model, activate_last=True)
         self.layers = self._mlp.layers if self._mlp else []
         self.is_mlp = self._front is None
+        is_custom = bool(model_config.get("custom_model"))
+        self._module = cast("CustomModel", self._front) if is_custom else None
+        self.initial_state: list[np.ndarray] = self._module.initial_state if self._module else []
 
     def initial_weights(self, rng: np.random.Generator) -> dict[str, np.ndarray]:
         front = self._front.initial_weights(rng) if self._front else {}
@@ -56,22 +59,37 @@ class Features:
         x = self._front.in_torch(weights, encoded) if self._front else encoded
         return self._mlp.in_torch(weights, x) if self._mlp else x
 
+    def over_time(
+        self, weights: Mapping[str, Tensor], encoded: Tensor, state: Sequence[Tensor]
+    ) -> tuple[Tensor, list[Tensor]]:
+        """In place of `in_torch`, for a user's module that has an `initial_state`."""
+        assert self._module is not None
+        return self._module.over_time(weights, encoded, state)
 
-def _is_image(space: gym.Space[Any]) -> bool:
+
+def is_image_stack(space: gym.Space[Any]) -> bool:
+    """Frames with channels, as gymnasium's `FrameStackObservation` gives them."""
+    return isinstance(space, gym.spaces.Box) and len(space.shape) == 4 and _fits(space.shape[1:])
+
+
+def _fits(shape: tuple[int, ...]) -> bool:
+    first, middle, last = shape
+    return min(middle, max(first, last)) >= _LEAST_IMAGE_SIDE
+
+
+def _is_image(space: gym.Space[Any], takes_stacks: bool) -> bool:
     if not isinstance(space, gym.spaces.Box):
         return False
     if len(space.shape) == 2:
         return space.dtype == np.uint8 and min(space.shape) >= _LEAST_IMAGE_SIDE
-    if len(space.shape) != 3:
-        return False
-    first, middle, last = space.shape
-    return min(middle, max(first, last)) >= _LEAST_IMAGE_SIDE
+    return _fits(space.shape) if len(space.shape) == 3 else takes_stacks and is_image_stack(space)
 
 
 def _torch_front(
     name: str, encoder: FlatEncoder, model: Mapping[str, Any]
 ) -> Convolutions | CustomModel | None:
-    images = [leaf for leaf in encoder.leaves if _is_image(leaf.space)]
+    takes_stacks = model.get("image_stacks", True)
+    images = [leaf for leaf in encoder.leaves if _is_image(leaf.space, takes_stacks)]
     with explain_missing_extra():
         if model.get("custom_model"):
             from rl.networks.custom import CustomModel

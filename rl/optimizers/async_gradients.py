@@ -5,12 +5,17 @@ from collections.abc import Mapping
 from time import monotonic
 from typing import Any, ClassVar
 
-from rl.optimizers.base import PolicyOptimizer, learner_stats, require_remote_workers
+from rl.optimizers.base import (
+    PolicyOptimizer,
+    learner_stats,
+    require_remote_workers,
+    stats_by_policy,
+)
 from rl.optimizers.timer import Timer
 from rl.rollout.worker import RolloutWorker
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import Rule, integer
-from rl.sample_batch import SampleBatch
+from rl.sample_batch import MultiAgentBatch, SampleBatch
 from rl.supervision.supervisor import LOST, Call
 
 
@@ -60,11 +65,11 @@ class AsyncGradientsOptimizer(PolicyOptimizer):
             if answer is LOST:
                 continue
             supervisor.vouch_for(worker)
-            gradients, info, rows = answer
+            gradients, info, rows, is_by_policy = answer
             remaining -= 1
             self.follow_lr_schedule()
             self.num_steps_sampled += rows
-            self.learner_stats = learner_stats(info)
+            self.learner_stats = stats_by_policy(info) if is_by_policy else learner_stats(info)
             if gradients is not None:
                 with self._apply_timer:
                     learner.apply_gradients(gradients)
@@ -80,9 +85,9 @@ class AsyncGradientsOptimizer(PolicyOptimizer):
         }
 
 
-def _sample_gradients(worker: RolloutWorker, least_rows: int) -> tuple[Any, dict[str, Any], int]:
+def _sample_gradients(worker: RolloutWorker, least_rows: int) -> tuple[Any, Any, int, bool]:
     batches = [worker.sample()]
     while sum(batch.count for batch in batches) < least_rows:
         batches.append(worker.sample())
     batch = SampleBatch.concat_samples(batches)
-    return *worker.compute_gradients(batch), batch.count
+    return *worker.compute_gradients(batch), batch.count, isinstance(batch, MultiAgentBatch)

@@ -101,6 +101,8 @@ class AsyncReplayOptimizer(PolicyOptimizer):
         shards = option("num_replay_buffer_shards", num_replay_buffer_shards)
         capacities = _split_capacity(option("buffer_size", buffer_size), shards)
         require_remote_workers(type(self).__name__, len(workers.remote_workers()))
+        if workers.local_worker().is_multi_agent:
+            raise ConfigError("Ape-X cannot train an env of several agents; use DQN or DDPG")
 
         self.after_update: Callable[[int], object] | None = None
         self.num_weight_syncs = self.num_samples_dropped = 0
@@ -208,7 +210,8 @@ class AsyncReplayOptimizer(PolicyOptimizer):
                 call = self.replay_actors[0].stats.remote()
                 if self._api.wait([call], timeout=self._shards.timeout)[0]:
                     self._shard_stats = self._api.get(call)
-        stats = {
+        times = {f"{phase}_time_ms": timer.mean_ms for phase, timer in self._timers.items()}
+        return {
             **super().stats(),
             "sample_throughput": self._timers["sample"].rows_per_second,
             "train_throughput": self._timers["train"].rows_per_second,
@@ -217,13 +220,10 @@ class AsyncReplayOptimizer(PolicyOptimizer):
             "learner_queue": self._learner.queue_stats(),
             "replay_shard_0": self._shard_stats,
             **{event: window.stats() for event, window in self._per_step.items()},
+            "timing_breakdown": {**times, **self._learner.timings()},
+            "pending_sample_tasks": len(self._calls.of(Kind.SAMPLE)),
+            "pending_replay_tasks": len(self._calls.of(Kind.REPLAY)),
         }
-        if self.debug:
-            times = {f"{phase}_time_ms": timer.mean_ms for phase, timer in self._timers.items()}
-            stats["timing_breakdown"] = {**times, **self._learner.timings()}
-            stats["pending_sample_tasks"] = len(self._calls.of(Kind.SAMPLE))
-            stats["pending_replay_tasks"] = len(self._calls.of(Kind.REPLAY))
-        return stats
 
     def stop(self) -> None:
         """Join the learner thread and end the shards."""

@@ -1,7 +1,7 @@
 """What all optimizers share: counters, stats, and the way weights reach the workers."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from rl import runtime
@@ -10,7 +10,7 @@ from rl.optimizers.lr_schedule import LearningRateSchedule
 from rl.optimizers.parameter_server import ParameterServer
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import Rule
-from rl.sample_batch import SampleBatch
+from rl.sample_batch import Batch
 
 
 class PolicyOptimizer:
@@ -103,11 +103,20 @@ class PolicyOptimizer:
             self._versions_sent = {w: v for w, v in self._versions_sent.items() if w in current}
         return calls
 
+    def _set_workers(self, workers: Sequence[Any] | WorkerSet) -> None:
+        """RLlib's call for after `add_workers`. New workers are taken on without it."""
+        given = workers.remote_workers() if isinstance(workers, WorkerSet) else list(workers)
+        if given != self.workers.remote_workers():
+            raise ValueError(
+                "an optimizer samples with the remote workers of its own WorkerSet; "
+                "start them with workers.add_workers(n)"
+            )
+
     def _broadcast(self) -> dict[Any, list[Any]]:
         """Send the published weights to every worker; return each one's calls."""
         return {worker: self.send_weights([worker]) for worker in self.workers.remote_workers()}
 
-    def _sample_round(self, updates: dict[Any, list[Any]]) -> list[SampleBatch]:
+    def _sample_round(self, updates: dict[Any, list[Any]]) -> list[Batch]:
         """A batch from every remote worker, in order, or else one from the local worker.
 
         The calls in `updates` are checked with the samples, and taken out of it.
@@ -132,6 +141,10 @@ def learner_stats(info: Mapping[str, Any] | None) -> dict[str, Any]:
                 f"the policy's update gave a {name} that is not finite: {stats}"
             )
     return stats
+
+
+def stats_by_policy(infos: Mapping[str, Any]) -> dict[str, Any]:
+    return {policy_id: learner_stats(info) for policy_id, info in infos.items()}
 
 
 def _is_finite(value: Any) -> bool:

@@ -1,10 +1,9 @@
 """A learning rate that follows the number of steps sampled."""
 
-from typing import Any
-
 import numpy as np
 
 from rl.errors import ConfigError
+from rl.policy.protocols import HasLearningRate
 from rl.rollout.worker import RolloutWorker
 
 
@@ -12,16 +11,22 @@ class LearningRateSchedule:
     """Straight lines between the points of `lr_schedule`, and level outside them."""
 
     def __init__(self, learner: RolloutWorker) -> None:
-        self._policy: Any = learner.get_policy()
-        self._points = np.transpose(learner.policy_config["lr_schedule"] or [])
-        self._lr: float | None = None
-        if self._points.size and not hasattr(self._policy, "set_lr"):
-            raise ConfigError(f"lr_schedule needs {type(self._policy).__name__} to have set_lr(lr)")
+        self._schedules: dict[str, tuple[HasLearningRate, np.ndarray]] = {}
+        self._rates: dict[str, float] = {}
+        for name in learner.policies_to_train:
+            policy: object = learner.get_policy(name)
+            if points := learner.policy_configs[name]["lr_schedule"]:
+                if not isinstance(policy, HasLearningRate):
+                    raise ConfigError(
+                        f"lr_schedule needs {type(policy).__name__} to have set_lr(lr)"
+                    )
+                self._schedules[name] = policy, np.transpose(points)
 
     def follow(self, steps: int) -> None:
-        if self._points.size:
-            self._lr = float(np.interp(steps, *self._points))
-            self._policy.set_lr(self._lr)
+        for name, (policy, points) in self._schedules.items():
+            self._rates[name] = float(np.interp(steps, *points))
+            policy.set_lr(self._rates[name])
 
     def stats(self) -> dict[str, float]:
-        return {} if self._lr is None else {"cur_lr": self._lr}
+        """The rate of the first policy that has a schedule."""
+        return {"cur_lr": next(iter(self._rates.values()))} if self._rates else {}

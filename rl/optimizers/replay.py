@@ -12,15 +12,18 @@ from rl.replay.buffer import ReplayBuffer
 from rl.replay.resharding import reshard
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import BOOLEAN, FRACTION, NON_NEGATIVE, Rule, integer
-from rl.sample_batch import SampleBatch
+from rl.sample_batch import DEFAULT_POLICY_ID, Batch, MultiAgentBatch
 from rl.seeding import Stream, generator
+
+_NAMED = "by_policy"
 
 
 class SyncReplayOptimizer(PolicyOptimizer):
     """A step stores one batch from every worker and, after warm-up, makes one update.
 
     New rows get the highest priority so far, or those in a `weights` column. Replayed rows get
-    the size of the `td_error` that the policy returns, plus `prioritized_replay_eps`.
+    the size of the `td_error` that the policy returns, plus `prioritized_replay_eps`. Each
+    policy that is trained has a memory, a warm-up and an update of its own.
     """
 
     option_rules: ClassVar[Mapping[str, Rule]] = {
@@ -52,13 +55,24 @@ class SyncReplayOptimizer(PolicyOptimizer):
         self.prioritized_replay_beta = option("prioritized_replay_beta", prioritized_replay_beta)
         self.prioritized_replay_eps = option("prioritized_replay_eps", prioritized_replay_eps)
         alpha = option("prioritized_replay_alpha", prioritized_replay_alpha)
-        self.replay_buffer = ReplayBuffer(
-            option("buffer_size", buffer_size),
-            alpha=alpha if prioritized_replay else None,
-            rng=generator(workers.local_worker().policy_config["seed"], Stream.MINIBATCHES),
-        )
+        capacity, learner = option("buffer_size", buffer_size), workers.local_worker()
+        rng = generator(learner.policy_config["seed"], Stream.MINIBATCHES)
+        self.replay_buffers = {
+            name: ReplayBuffer(capacity, alpha=alpha if prioritized_replay else None, rng=rng)
+            for name in learner.policies_to_train or learner.policy_map
+        }
+        self._is_by_policy = False
         self._update_timer, self._sample_timer = Timer(), Timer()
         self._replay_timer, self._grad_timer = Timer(), Timer()
+
+    @property
+    def replay_buffer(self) -> ReplayBuffer:
+        """That of the first policy."""
+        return next(iter(self.replay_buffers.values()))
+
+    @replay_buffer.setter
+    def replay_buffer(self, buffer: ReplayBuffer) -> None:
+        self.replay_buffers[next(iter(self.replay_buffers))] = buffer
 
     def step(self) -> dict[str, Any]:
         self.follow_lr_schedule()
@@ -69,8 +83,9 @@ class SyncReplayOptimizer(PolicyOptimizer):
         with self._sample_timer:
             for batch in self._sample_round(updates):
                 self._store(batch)
-        if self.replay_buffer.added_count >= self.learning_starts:
-            self._learn()
+        for name, buffer in self.replay_buffers.items():
+            if buffer.added_count >= max(self.learning_starts, 1):
+                self._learn(name, buffer)
         return self.learner_stats
 
     def stats(self) -> dict[str, Any]:
@@ -92,30 +107,47 @@ class SyncReplayOptimizer(PolicyOptimizer):
         self.replay_buffer._rng.bit_generator.state = state["rng"]
 
     def save_replay(self) -> list[Any]:
-        return [self.replay_buffer.get_state()]
+        """The memory's one part, or else one that holds those of several policies."""
+        parts = {name: [buffer.get_state()] for name, buffer in self.replay_buffers.items()}
+        return (
+            parts[DEFAULT_POLICY_ID] if parts.keys() == {DEFAULT_POLICY_ID} else [{_NAMED: parts}]
+        )
 
     def restore_replay(self, states: list[Any]) -> None:
-        buffer = self.replay_buffer
-        buffer.set_state(*reshard(states, [buffer.capacity], buffer.alpha))
+        saved = states[0].get(_NAMED, {DEFAULT_POLICY_ID: states})
+        fitted = [
+            (buffer, reshard(saved[name], [buffer.capacity], buffer.alpha)[0])
+            for name, buffer in self.replay_buffers.items()
+            if name in saved
+        ]
+        for buffer, state in fitted:
+            buffer.set_state(state)
 
-    def _store(self, batch: SampleBatch) -> None:
-        columns = {name: column for name, column in batch.items() if name != "infos"}
-        self.replay_buffer.add(columns, batch.get("weights") if self.prioritized_replay else None)
+    def _store(self, batch: Batch) -> None:
+        self._is_by_policy = isinstance(batch, MultiAgentBatch)
+        for policy_id, rows in self.workers.local_worker().rows_to_train(batch).items():
+            columns = {name: column for name, column in rows.items() if name != "infos"}
+            priorities = rows.get("weights") if self.prioritized_replay else None
+            self.replay_buffers[policy_id].add(columns, priorities)
         self.num_steps_sampled += batch.count
 
-    def _learn(self) -> None:
+    def _learn(self, policy_id: str, buffer: ReplayBuffer) -> None:
         with self._replay_timer:
-            batch = self.replay_buffer.sample(self.train_batch_size, self.prioritized_replay_beta)
-        indexes = batch["batch_indexes"]
+            batch = buffer.sample(self.train_batch_size, self.prioritized_replay_beta)
+        indexes, worker = batch["batch_indexes"], self.workers.local_worker()
+        learner = worker.get_policy(policy_id) if self._is_by_policy else worker
         with self._grad_timer:
-            info = self.workers.local_worker().learn_on_batch(batch)
+            info = learner.learn_on_batch(batch)
             if self.prioritized_replay:
                 priorities = new_priorities(info, self.prioritized_replay_eps)
                 if priorities is not None:
-                    self.replay_buffer.update_priorities(indexes, priorities)
+                    buffer.update_priorities(indexes, priorities)
         self._grad_timer.count_rows(len(indexes))
         self.num_steps_trained += len(indexes)
-        self.learner_stats = learner_stats(info)
+        stats = learner_stats(info)
+        self.learner_stats = (
+            {**self.learner_stats, policy_id: stats} if self._is_by_policy else stats
+        )
 
 
 def new_priorities(info: Mapping[str, Any] | None, eps: float) -> np.ndarray | None:

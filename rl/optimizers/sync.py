@@ -2,17 +2,20 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from numbers import Real
 from statistics import fmean
 from typing import Any, ClassVar
 
 import numpy as np
 
-from rl.optimizers.base import PolicyOptimizer, learner_stats
+from rl.optimizers.base import PolicyOptimizer, learner_stats, stats_by_policy
 from rl.optimizers.timer import Timer
+from rl.policy.base import Policy
+from rl.policy.protocols import SplitsBatches
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import TEXT, Rule, integer, list_of
-from rl.sample_batch import SampleBatch
+from rl.sample_batch import DEFAULT_POLICY_ID, Batch, MultiAgentBatch, SampleBatch
 from rl.seeding import Stream, generator
 
 
@@ -48,17 +51,17 @@ class _SyncOptimizer(PolicyOptimizer):
             "grad_time_ms": self._grad_timer.mean_ms,
         }
 
-    def _gather(self, updates: dict[Any, list[Any]]) -> SampleBatch:
+    def _gather(self, updates: dict[Any, list[Any]]) -> Batch:
         """Whole rounds in worker order, so that the batch does not depend on timing."""
-        batches: list[SampleBatch] = []
+        batches: list[Batch] = []
         while sum(batch.count for batch in batches) < self.train_batch_size:
             batches += self._sample_round(updates)
         return SampleBatch.concat_samples(batches)
 
-    def _prepare(self, batch: SampleBatch) -> SampleBatch:
+    def _prepare(self, batch: Batch) -> Batch:
         return batch
 
-    def _learn(self, batch: SampleBatch) -> dict[str, Any]:
+    def _learn(self, batch: Batch) -> dict[str, Any]:
         raise NotImplementedError
 
 
@@ -83,10 +86,10 @@ class SyncSamplesOptimizer(_SyncOptimizer):
             "opt_samples": self._grad_timer.mean_rows,
         }
 
-    def _learn(self, batch: SampleBatch) -> dict[str, Any]:
+    def _learn(self, batch: Batch) -> dict[str, Any]:
         learner = self.workers.local_worker()
         infos = [learner.learn_on_batch(batch) for _ in range(self.num_sgd_iter)]
-        return learner_stats(infos[-1])
+        return (stats_by_policy if isinstance(batch, MultiAgentBatch) else learner_stats)(infos[-1])
 
 
 class MinibatchSGDOptimizer(_SyncOptimizer):
@@ -126,27 +129,43 @@ class MinibatchSGDOptimizer(_SyncOptimizer):
         super().restore(state)
         self._rng.bit_generator.state = state["rng"]
 
-    def _prepare(self, batch: SampleBatch) -> SampleBatch:
+    def _prepare(self, batch: Batch) -> Batch:
         with self._load_timer:
-            for name in self.standardize_fields:
-                if name not in batch:
-                    warnings.warn(
-                        f"the batch has no column {name!r} to standardise; add it in "
-                        "postprocess_trajectory(), or take it out of optimizer.standardize_fields",
-                        stacklevel=1,
-                    )
-                    continue
-                column = batch[name]
-                batch[name] = (column - column.mean()) / np.maximum(column.std(), 1e-8)
+            for rows in self.workers.local_worker().rows_to_train(batch).values():
+                for name in self.standardize_fields:
+                    _standardise(rows, name)
         return batch
 
-    def _learn(self, batch: SampleBatch) -> dict[str, Any]:
-        learner, size = self.workers.local_worker(), self.sgd_batch_size
-        starts = range(0, batch.count, size)
+    def _learn(self, batch: Batch) -> dict[str, Any]:
+        parts = self.workers.local_worker().rows_to_train(batch)
+        is_shared = isinstance(batch, MultiAgentBatch)
+        stats = {name: self._make_passes(name, rows, is_shared) for name, rows in parts.items()}
+        return stats if is_shared else stats.get(DEFAULT_POLICY_ID, {})
+
+    def _make_passes(self, policy_id: str, rows: SampleBatch, is_shared: bool) -> dict[str, Any]:
+        learner = self.workers.local_worker()
+        policy = learner.get_policy(policy_id)
+        split = policy.minibatches if _splits(policy) else partial(Policy.minibatches, policy)
+        learn = policy.learn_on_batch if is_shared else learner.learn_on_batch
         for _ in range(self.num_sgd_iter):
-            batch.shuffle(self._rng)
-            infos = [learner.learn_on_batch(batch.slice(start, start + size)) for start in starts]
+            infos = [learn(part) for part in split(rows, self.sgd_batch_size, self._rng)]
         return _averaged([learner_stats(info) for info in infos])
+
+
+def _splits(policy: object) -> bool:
+    return isinstance(policy, SplitsBatches) and callable(policy.minibatches)
+
+
+def _standardise(batch: SampleBatch, name: str) -> None:
+    if name not in batch:
+        warnings.warn(
+            f"the batch has no column {name!r} to standardise; add it in "
+            "postprocess_trajectory(), or take it out of optimizer.standardize_fields",
+            stacklevel=1,
+        )
+        return
+    column = batch[name]
+    batch[name] = (column - column.mean()) / np.maximum(column.std(), 1e-8)
 
 
 def _averaged(stats: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -42,3 +42,24 @@ def compute_advantages(
     batch["advantages"] = np.array(advantages, np.float32)
     batch["value_targets"] = np.add(advantages, values).astype(np.float32)
     return batch
+
+
+def with_advantages(
+    batch: SampleBatch, ends: np.ndarray, last_values: np.ndarray, gamma: float, lambda_: float
+) -> SampleBatch:
+    """GAE for many fragments at once. `ends` are their last rows, which `last_values` follow."""
+    values = batch["vf_preds"].astype(float)
+    next_values = np.roll(values, -1)
+    next_values[ends] = np.where(batch["terminateds"][ends], 0, last_values)
+    advantages = batch["rewards"] + gamma * next_values - values
+    decay = np.full(batch.count, gamma * lambda_)
+    decay[ends] = 0
+    # Each pass doubles how far ahead a row has summed.
+    reach, longest = 1, np.diff(ends, prepend=-1).max()
+    while reach < longest:
+        advantages[:-reach] += decay[:-reach] * advantages[reach:]
+        decay[:-reach] = decay[:-reach] * decay[reach:]
+        reach *= 2
+    batch["advantages"] = advantages.astype(np.float32)
+    batch["value_targets"] = (advantages + values).astype(np.float32)
+    return batch

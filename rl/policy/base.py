@@ -1,13 +1,14 @@
 """The interface between an algorithm and everything that runs it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
-from rl.sample_batch import SampleBatch
+from rl.sample_batch import DEFAULT_POLICY_ID, SampleBatch
 
-DEFAULT_POLICY_ID = "default_policy"
+__all__ = ["DEFAULT_POLICY_ID", "Policy"]
 
 
 class Policy:
@@ -33,16 +34,37 @@ class Policy:
         state_batches: Sequence[Any] | None = None,
         *,
         explore: bool = True,
+        prev_action_batch: Any = None,
+        prev_reward_batch: Any = None,
     ) -> tuple[Any, list[Any], dict[str, Any]]:
-        """An action for each observation, recurrent states (always `[]`), and extra columns.
+        """An action for each observation, the new recurrent states, and extra columns.
 
-        `explore` is passed only when it is False, which asks for greedy actions.
+        `explore` is passed only when it is False, which asks for greedy actions. The previous
+        actions and rewards, zero at an episode's start, are passed if the method takes them.
         """
         raise self._lacks("compute_actions")
+
+    def get_initial_state(self) -> list[Any]:
+        """The arrays that an episode begins with. `state_batches` has a batch of each."""
+        return []
 
     def postprocess_trajectory(self, sample_batch: SampleBatch) -> SampleBatch:
         """Add to consecutive rows of one episode whatever learning needs, such as advantages."""
         return sample_batch
+
+    def postprocess_batch(self, batch: SampleBatch) -> SampleBatch:
+        """The same for the rows of many episodes at once, which is faster with vector envs.
+
+        It is not used for a subclass that overrides only `postprocess_trajectory`.
+        """
+        return batch
+
+    def minibatches(
+        self, batch: SampleBatch, size: int, rng: np.random.Generator
+    ) -> Iterable[SampleBatch]:
+        """One shuffled pass over `batch`, in parts of `size` rows."""
+        batch.shuffle(rng)
+        return [batch.slice(start, start + size) for start in range(0, batch.count, size)]
 
     def prepare_to_learn(self) -> None:
         """Do slow set-up that only learning needs. A trainer calls this while workers start."""

@@ -37,7 +37,7 @@ class GradientPolicy(Policy):
     default_config: ClassVar[Config] = {}
     _rules: ClassVar[Mapping[str, Rule]] = {}
     # What a checkpoint takes from the learner alone, not from every worker.
-    _learned_state_keys = ("weights", "adam", "target")
+    _learned_state_keys: tuple[str, ...] = ("weights", "adam", "target")
 
     def __init__(
         self,
@@ -56,7 +56,7 @@ class GradientPolicy(Policy):
         """The scalar to minimise, and named scalars to report."""
         raise self._lacks("loss")
 
-    def greedy_actions(self, weights: Tensors, observations: Tensor) -> Tensor:
+    def greedy_actions(self, weights: Tensors, observations: Tensor) -> Any:
         """In torch, for export: what `compute_actions` gives for encoded rows, not exploring."""
         raise self._lacks("greedy_actions")
 

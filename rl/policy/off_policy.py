@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
+from rl.errors import ConfigError
 from rl.learning.weights import Weights
 from rl.policy.gradient_policy import GradientPolicy
 from rl.replay.n_step import n_step
@@ -39,6 +40,12 @@ class TargetNetworkPolicy(GradientPolicy):
         initial_weights: Mapping[str, np.ndarray],
     ) -> None:
         super().__init__(observation_space, action_space, config, initial_weights)
+        has_state = hasattr(self, "_trunk") and self._trunk.initial_state
+        if has_state or config.get("model", {}).get("use_lstm"):
+            raise ConfigError(
+                f"{type(self).__name__} replays single rows, so it can have neither model.use_lstm "
+                "nor a recurrent custom_model; use PPO or A2C"
+            )
         self.cur_epsilon = 1.0
         self._target = Weights(initial_weights)
         self._rng = generator(config["seed"], Stream.ACTIONS, config.get("worker_index", 0))
@@ -73,8 +80,11 @@ class TargetNetworkPolicy(GradientPolicy):
         return self._last_td_error
 
     def postprocess_trajectory(self, sample_batch: SampleBatch) -> SampleBatch:
+        return self.postprocess_batch(sample_batch)
+
+    def postprocess_batch(self, batch: SampleBatch) -> SampleBatch:
         config = self.config
-        batch = n_step(sample_batch, config["n_step"], config["gamma"])
+        batch = n_step(batch, config["n_step"], config["gamma"])
         if config["worker_side_prioritization"]:
             errors = np.abs(self.compute_td_error(batch))
             batch["weights"] = errors + config["prioritized_replay_eps"]

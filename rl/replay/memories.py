@@ -156,6 +156,8 @@ class MemPrioritizedReplay(_Memory):
         """Take the records' Dict space from `input_spaces["records"]`; nothing else is needed."""
         from gymnasium.spaces import Dict
 
+        from rl.replay.record_space import RecordSpace
+
         space = input_spaces.get("records")
         if not isinstance(space, Dict) or not space.spaces:
             raise ValueError(f'input_spaces["records"] must be a gymnasium Dict, not {space!r}')
@@ -163,7 +165,7 @@ class MemPrioritizedReplay(_Memory):
             raise ValueError("a record cannot have a field named 'stamps', which batches carry")
         if self.size:
             raise ValueError("the record space cannot change once the memory holds records")
-        self.record_space_flat = Dict({path[1:]: leaf for path, leaf in leaf_spaces(space)})
+        self.record_space_flat = RecordSpace({path[1:]: leaf for path, leaf in leaf_spaces(space)})
         self.record_space = space
 
     def insert_records(self, records: Mapping[str, Any]) -> None:

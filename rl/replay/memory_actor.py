@@ -1,5 +1,6 @@
 """An Ape-X memory behind the methods that an actor offers."""
 
+import platform
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,7 +32,20 @@ class EnvironmentSample:
         return self.metrics
 
 
-class RayMemoryActor:
+class RayActor:
+    """A base for classes that are used both directly and as actors."""
+
+    @classmethod
+    def as_remote(cls, num_cpus: float | None = None, num_gpus: float | None = None) -> Any:
+        """The actor class, on the runtime in use. Its actors claim no CPU unless told to."""
+        return runtime.actor_class(cls, num_cpus=num_cpus or 0, num_gpus=num_gpus)
+
+    def get_host(self) -> str:
+        """The name of the machine that this runs on."""
+        return platform.node()
+
+
+class RayMemoryActor(RayActor):
     """Keys: `memory_spec` (the arguments of `ApexMemory`), `min_sample_memory_size`,
     `sample_batch_size`, and `clip_rewards`, which by default keeps only a reward's sign.
     """
@@ -55,11 +69,6 @@ class RayMemoryActor:
                 f"min_sample_memory_size is {self.min_sample_memory_size}, which a memory with "
                 f"a capacity of {self.memory.capacity} never reaches"
             )
-
-    @classmethod
-    def as_remote(cls, num_cpus: float | None = None, num_gpus: float | None = None) -> Any:
-        """The actor class, on the runtime in use. Its actors claim no CPU unless told to."""
-        return runtime.actor_class(cls, num_cpus=num_cpus or 0, num_gpus=num_gpus)
 
     def observe(self, env_sample: EnvironmentSample) -> None:
         """Store the sample's columns, with its `importance_weights` as their priorities."""

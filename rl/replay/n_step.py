@@ -8,7 +8,7 @@ from rl.sample_batch import SampleBatch
 def n_step(fragment: SampleBatch, n: int, gamma: float) -> SampleBatch:
     """A batch in which each row spans up to `n` steps, and `discounts` is gamma**(steps spanned).
 
-    `rewards` becomes their discounted sum; `new_obs` and `terminateds` are the last step's. A row
+    `rewards` becomes their discounted sum; `new_obs` and the flags are the last step's. A row
     stops short at the end of its episode or of the fragment, which is left as it was.
     """
     if n < 1 or n != int(n):
@@ -27,8 +27,8 @@ def n_step(fragment: SampleBatch, n: int, gamma: float) -> SampleBatch:
     for k in range(1, min(int(n), count)):
         sums[:-k] += np.where(ahead[:-k] >= k, rewards[k:], 0) * np.float64(gamma) ** k
     columns["rewards"] = sums.astype(np.result_type(rewards.dtype, np.float32))
-    columns["new_obs"] = fragment["new_obs"][last]
-    columns["terminateds"] = fragment["terminateds"][last]
+    for name in columns.keys() & {"new_obs", "terminateds", "truncateds", "dones"}:
+        columns[name] = fragment[name][last]
     columns["discounts"] = (gamma ** (ahead + 1.0)).astype(np.float32)
     return SampleBatch._unchecked(columns)
 

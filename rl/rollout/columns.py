@@ -1,6 +1,7 @@
 """The arrays that a sampler fills, each indexed by [env, step]."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from rl.rollout.filters import MeanStdFilter
 from rl.sample_batch import SampleBatch
 
 Columns = dict[str, np.ndarray]
+
+# The `t` of a place that holds no row: a vector env spent that step on a reset.
+NO_ROW = -1
 
 
 def empty_columns(obs: np.ndarray, actions: np.ndarray, steps: int) -> Columns:
@@ -37,9 +41,9 @@ def refuse_non_finite(columns: Columns, envs: Sequence[Env], worker_index: int) 
     """Raise for the earliest NaN or infinity. One pass serves a whole call."""
     # An `obs` that is not finite came from reset(), or else is an earlier `new_obs`.
     names = ("obs", "actions", "new_obs", "rewards")
-    finite = np.stack([observations.finite_rows(columns[name], 2).T for name in names], 1)
-    if finite.all():
+    if all(observations.finite_rows(columns[name], 0) for name in names):
         return
+    finite = np.stack([observations.finite_rows(columns[name], 2).T for name in names], 1)
     t, kind, index = np.argwhere(~finite)[0]
     value, step = columns[names[kind]][index, t], f"step {columns['t'][index, t]} of an episode"
     what = (
@@ -48,14 +52,19 @@ def refuse_non_finite(columns: Columns, envs: Sequence[Env], worker_index: int) 
         f"at {step} step() gave an observation",
         f"at {step} step() gave a reward",
     )[kind]
-    if value.dtype.names:
-        paths = (path for path, _ in observations.leaves(envs[0].observation_space))
-        path = next(p for p in paths if not np.isfinite(observations.field(value, p)).all())
-        what, value = f"{what} with a part {'.'.join(path)!r}", observations.field(value, path)
-    raise FloatingPointError(
-        f"worker {worker_index}, env {index} ({envs[index]}): "
-        f"{what} that is not finite: {np.array2string(np.asarray(value), threshold=20)}"
-    )
+    env = envs[min(index, len(envs) - 1)]  # a vector env is one object
+    raise FloatingPointError(f"worker {worker_index}, env {index} ({env}): {what}{flaw(value)}")
+
+
+def flaw(row: Any) -> str:
+    """The end of a sentence about a value that is not finite."""
+    path = []
+    while row.dtype.names:
+        parts = (name for name in row.dtype.names if not observations.finite_rows(row[name], 0))
+        path.append(next(parts))
+        row = row[path[-1]]
+    part = f" with a part {'.'.join(path)!r}" if path else ""
+    return f"{part} that is not finite: {np.array2string(np.asarray(row), threshold=20)}"
 
 
 def use_filtered(columns: Columns, observation_filter: MeanStdFilter) -> None:
@@ -70,6 +79,30 @@ def use_filtered(columns: Columns, observation_filter: MeanStdFilter) -> None:
 def split(columns: Columns) -> Iterator[tuple[int, SampleBatch]]:
     """Each env's index with each of its episode fragments."""
     for index in range(len(columns["obs"])):
-        rows = SampleBatch({name: column[index] for name, column in columns.items()})
+        rows = flatten({name: column[index : index + 1] for name, column in columns.items()})
         for fragment in rows.split_by_episode():
             yield index, fragment
+
+
+def flatten(columns: Columns) -> SampleBatch:
+    """The rows, env by env."""
+    flat = {name: column.reshape(-1, *column.shape[2:]) for name, column in columns.items()}
+    if not (is_row := flat["t"] != NO_ROW).all():
+        places = is_row.nonzero()[0]
+        flat = {name: column.take(places, 0) for name, column in flat.items()}
+    return SampleBatch._unchecked(flat)
+
+
+def joined(parts: Sequence[Columns]) -> Columns:
+    """One after another in time."""
+    if len(parts) == 1:
+        return parts[0]
+    return {name: np.concatenate([part[name] for part in parts], 1) for name in parts[0]}
+
+
+def hold_back(columns: Columns, count: int) -> Columns:
+    """Take so many rows of the last step out of `columns`, and give them as a step of their own."""
+    held = {name: column[:, -1:].copy() for name, column in columns.items()}
+    first = np.flatnonzero(held["t"] != NO_ROW)[-count]
+    held["t"][:first], columns["t"][first:, -1] = NO_ROW, NO_ROW
+    return held

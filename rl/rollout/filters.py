@@ -57,18 +57,19 @@ class MeanStdFilter(NoFilter):
     """Gives `(x - mean) / std` as float32, within ±`clip`, for each Box but those of pixels.
 
     It keeps apart what it has seen since `take_news`, so that the filters of several workers can
-    be pooled with each observation counted once.
+    be pooled with each observation counted once. With `keeps_mask`, an action mask stays as it is.
     """
 
     clip = 10.0
 
-    def __init__(self, space: gym.Space[Any]) -> None:
-        super().__init__(_normalised_space(space))
+    def __init__(self, space: gym.Space[Any], keeps_mask: bool = False) -> None:
+        mask = observations.mask_path(space) if keeps_mask else None
+        super().__init__(_normalised_space(space, mask))
         self._parts: list[tuple[observations.Path, tuple[int, ...], slice]] = []
         self._kept: list[observations.Path] = []
         size = 0
         for path, leaf in observations.leaves(space):
-            if isinstance(leaf, gym.spaces.Box) and _is_normalised(leaf):
+            if isinstance(leaf, gym.spaces.Box) and _is_normalised(leaf) and path[:1] != mask:
                 self._parts.append((path, leaf.shape, slice(size, size + leaf.low.size)))
                 size += leaf.low.size
             else:
@@ -145,10 +146,10 @@ class MeanStdFilter(NoFilter):
         return _Moments(int(state["count"]), mean, squares)
 
 
-def make_filter(name: str, space: gym.Space[Any]) -> NoFilter:
+def make_filter(name: str, space: gym.Space[Any], keeps_mask: bool = False) -> NoFilter:
     if name == "NoFilter":
         return NoFilter(space)
-    made = MeanStdFilter(space)
+    made = MeanStdFilter(space, keeps_mask)
     if not made.scaling():
         warnings.warn(
             f"observation_filter {name} changes nothing: {space} has only categories or pixels",
@@ -161,9 +162,12 @@ def _is_normalised(box: gym.spaces.Box) -> bool:
     return not (box.dtype == np.uint8 and len(box.shape) > 1)
 
 
-def _normalised_space(space: gym.Space[Any]) -> gym.Space[Any]:
+def _normalised_space(
+    space: gym.Space[Any], kept: observations.Path | None = None
+) -> gym.Space[Any]:
     if isinstance(space, gym.spaces.Dict):
-        return gym.spaces.Dict([(key, _normalised_space(part)) for key, part in space.items()])
+        parts = space.items()
+        return gym.spaces.Dict([(k, p if (k,) == kept else _normalised_space(p)) for k, p in parts])
     if isinstance(space, gym.spaces.Tuple):
         return gym.spaces.Tuple(map(_normalised_space, space.spaces))
     if isinstance(space, gym.spaces.Box) and _is_normalised(space):

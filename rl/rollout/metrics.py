@@ -17,31 +17,50 @@ class EpisodeMetrics(NamedTuple):
     custom_metrics: Mapping[str, Any] = {}
 
 
+class GameMetrics(NamedTuple):
+    """An episode of several agents. `policy_rewards` has each agent's return, by its policy."""
+
+    episode_length: int
+    episode_reward: float
+    custom_metrics: Mapping[str, Any]
+    policy_rewards: dict[str, list[float]]
+
+
+Metrics = EpisodeMetrics | GameMetrics
+
+
 class EpisodeHistory:
     """Summarises new episodes, padded with the latest earlier ones to `SMOOTHING_EPISODES`."""
 
     def __init__(self) -> None:
-        self._recent: deque[EpisodeMetrics] = deque(maxlen=SMOOTHING_EPISODES)
+        self._recent: deque[Metrics] = deque(maxlen=SMOOTHING_EPISODES)
 
     def get_state(self) -> list[list[Any]]:
         return [list(episode) for episode in self._recent]
 
     def set_state(self, state: Sequence[Sequence[Any]]) -> None:
-        self._recent = deque((EpisodeMetrics(*row) for row in state), SMOOTHING_EPISODES)
+        rows = (GameMetrics(*row) if len(row) > 3 else EpisodeMetrics(*row) for row in state)
+        self._recent = deque(rows, SMOOTHING_EPISODES)
 
-    def summarize(self, new: Sequence[EpisodeMetrics]) -> dict[str, Any]:
+    def summarize(self, new: Sequence[Metrics]) -> dict[str, Any]:
         self._recent.extend(new)
         episodes = new if len(new) > SMOOTHING_EPISODES else self._recent
         return {**summarize(episodes), "episodes_this_iter": len(new)}
 
 
-def summarize(episodes: Sequence[EpisodeMetrics]) -> dict[str, Any]:
+def summarize(episodes: Sequence[Metrics]) -> dict[str, Any]:
     """The figures of all these episodes. A custom metric counts where it is set and not NaN."""
     custom: dict[str, list[float]] = {}
+    by_policy: dict[str, list[float]] = {}
     for episode in episodes:
+        if isinstance(episode, GameMetrics):
+            for policy_id, returns in episode.policy_rewards.items():
+                by_policy.setdefault(policy_id, []).extend(returns)
         for name, value in episode.custom_metrics.items():
             custom.setdefault(name, []).extend([] if math.isnan(value) else [value])
+    means = {name: _mean(returns) for name, returns in by_policy.items()}
     return {
+        **({"policy_reward_mean": means} if means else {}),
         **_spread("episode_reward", [episode.episode_reward for episode in episodes]),
         "episode_len_mean": fmean([episode.episode_length for episode in episodes] or [math.nan]),
         "episodes_this_iter": len(episodes),
@@ -63,13 +82,18 @@ def as_numbers(custom_metrics: Mapping[str, Any]) -> dict[str, float]:
 
 def _spread(name: str, values: list[float]) -> dict[str, float]:
     values = values or [math.nan]
+    return {f"{name}_mean": _mean(values), f"{name}_min": min(values), f"{name}_max": max(values)}
+
+
+def _mean(values: list[float]) -> float:
     # fmean() raises for infinities of both signs.
-    mean = fmean(values) if all(map(math.isfinite, values)) else sum(values)
-    return {f"{name}_mean": mean, f"{name}_min": min(values), f"{name}_max": max(values)}
+    return fmean(values or [math.nan]) if all(map(math.isfinite, values)) else sum(values)
 
 
-def interleave(per_worker: Sequence[Sequence[EpisodeMetrics]]) -> list[EpisodeMetrics]:
+def interleave(per_worker: Sequence[Sequence[Metrics]]) -> list[Metrics]:
     """In order of ending, so that a window of the latest episodes favours no worker."""
+    if len(with_episodes := list(filter(None, per_worker))) == 1:
+        return list(with_episodes[0])
     by_progress = [
         ((position + 1) / len(episodes), episode)
         for episodes in per_worker

@@ -1,18 +1,23 @@
 """The rollout loop: a policy steps several envs in lockstep, writing into whole columns."""
 
-from collections.abc import Mapping, Sequence
-from itertools import chain, count
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from rl import observations
-from rl.envs.creation import Env, clip_actions
-from rl.errors import ConfigError
+from rl.envs.batch import EnvBatch, EnvList
+from rl.envs.creation import Env
 from rl.policy.base import Policy
+from rl.policy.protocols import FiltersWhenLearning
+from rl.rollout.acting import Acting
 from rl.rollout.columns import (
+    NO_ROW,
     Columns,
     empty_columns,
+    flatten,
+    hold_back,
+    joined,
     over_time,
     refuse_non_finite,
     split,
@@ -20,9 +25,10 @@ from rl.rollout.columns import (
 )
 from rl.rollout.episode import Episode
 from rl.rollout.filters import MeanStdFilter, NoFilter
-from rl.rollout.metrics import EpisodeMetrics, as_numbers
+from rl.rollout.ledger import Ledger, open_ledger
+from rl.rollout.metrics import EpisodeMetrics
 from rl.sample_batch import SampleBatch
-from rl.seeding import Stream, generator
+from rl.seeding import EnvSeeds
 
 _STEPS_PER_CHUNK = 100
 
@@ -35,125 +41,117 @@ class Sampler:
 
     def __init__(
         self,
-        envs: Sequence[Env],
+        envs: Sequence[Env] | EnvBatch,
         policy: Policy,
         horizon: int | None,
         config: Mapping[str, Any],
         observation_filter: NoFilter | None = None,
         explore: bool = True,
     ) -> None:
+        self._envs: EnvBatch = EnvList(envs) if isinstance(envs, Sequence) else envs
+        self.count = self._envs.count
+        self._policy, self._horizon, self._config = policy, horizon, config
         self._filter = observation_filter if isinstance(observation_filter, MeanStdFilter) else None
-        self._keeps_raw = hasattr(policy, "filter_when_learning")
+        self._keeps_raw = isinstance(policy, FiltersWhenLearning)
         self._explore = explore
-        self._act_options = {} if explore else {"explore": False}
-        self._callbacks = {
-            name: callback
-            for name, callback in config.get("callbacks", {}).items()
-            if callback and name not in ("on_sample_end", "on_train_result")
-        }
-        self._envs, self._policy, self._horizon = envs, policy, horizon
-        self._clip_actions, self._clip_rewards = config["clip_actions"], config["clip_rewards"]
-        self._action_space = envs[0].action_space
-        self._space, self._worker_index = envs[0].observation_space, config["worker_index"]
-        self._obs = observations.zeros(self._space, len(envs))
-        self._actions = _action_rows(self._action_space, len(envs))
-        self._rngs = [
-            generator(config["seed"], Stream.ENVS, config["worker_index"], index)
-            for index in range(len(envs))
-        ]
-        # A random first id keeps the episodes of different workers apart.
-        self._episode_ids = count(int(self._rngs[0].integers(2**62)))
-        self._episodes: list[Episode] = []
-        self._finished: list[Episode] = []
+        self._acting = Acting(policy, self._envs.action_space, config, explore)
+        self._obs = observations.zeros(self._envs.observation_space, self._envs.count)
+        self._seeds = EnvSeeds(config["seed"], config["worker_index"], len(self._envs.members))
+        self._ledger = Ledger(self._envs, 0)
+        self._surplus: list[Columns] = []
+        self._has_begun = False
+
+    def rows(self, steps: int) -> SampleBatch:
+        """Exactly `steps` rows for each env, on average. Each env's rows are together, in order."""
+        self._begin()
+        envs, parts = self._envs.count, self._surplus
+        missing, self._surplus = steps * envs - sum(map(_count_rows, parts)), []
+        while missing > 0:
+            parts.append(self._run(-(-missing // envs)))
+            missing -= _count_rows(parts[-1])
+        if missing:
+            self._surplus = [hold_back(parts[-1], -missing)]
+        return flatten(joined(parts))
 
     def fragments(self, steps: int, until_episode_ends: bool = False) -> list[SampleBatch]:
-        """Step every env `steps` times at most. Each batch is consecutive rows of one episode."""
-        columns = self._run(steps, stop_after_rows=1 if until_episode_ends else np.inf)
-        return [fragment for _, fragment in split(columns)]
+        """As `rows`, or fewer. Each batch is consecutive rows of one episode."""
+        if until_episode_ends:
+            return flatten(self._run(steps, stop_after_rows=1)).split_by_episode()
+        return self.rows(steps).split_by_episode()
 
     def whole_episodes(self, rows: int) -> list[SampleBatch]:
         """Step until episodes with at least `rows` rows have ended, and return each of them."""
         episodes: list[SampleBatch] = []
-        steps = -(-rows // len(self._envs))
+        steps = -(-rows // self._envs.count)
         while (missing := rows - sum(episode.count for episode in episodes)) > 0:
-            self._start()
-            held = [episode.held for episode in self._episodes]
             for index, fragment in split(self._run(steps, stop_after_rows=missing)):
-                held[index].append(fragment)
+                self._held.setdefault(index, []).append(fragment)
                 if fragment["dones"][-1]:
-                    episodes.append(SampleBatch.concat_samples(held[index]))
-                    held[index].clear()
-                    held[index] = self._episodes[index].held = []
+                    episodes.append(SampleBatch.concat_samples(self._held.pop(index)))
         return episodes
 
     def one_episode(self) -> EpisodeMetrics:
         """Step a single env to the end of its episode, and keep no rows."""
-        while not self._finished:
+        while not (finished := self.take_finished()):
             self._run(_STEPS_PER_CHUNK, stop_after_rows=1)
-        return self.take_finished()[0]
+        return finished[0]
+
+    def play(self, shares: Sequence[int]) -> Iterator[EpisodeMetrics]:
+        """So many episodes of each env, keeping no rows."""
+        left = list(shares)
+        while any(left):
+            self._run(1 + _STEPS_PER_CHUNK // len(left), stop_after_rows=1)
+            for index, episode in zip(*self._ledger.take_finished(), strict=True):
+                if left[index]:
+                    left[index] -= 1
+                    yield episode
 
     def take_finished(self) -> list[EpisodeMetrics]:
-        finished, self._finished = self._finished, []
-        return [
-            EpisodeMetrics(episode.length, episode.total_reward, as_numbers(episode.custom_metrics))
-            for episode in finished
-        ]
+        return self._ledger.take_finished()[1]
 
     def episode_of(self, fragment: SampleBatch) -> Episode:
         """The episode of rows that were sampled since `take_finished`."""
-        episodes = chain(self._episodes, reversed(self._finished))
-        return next(episode for episode in episodes if episode.episode_id == fragment["eps_id"][0])
+        return self._ledger.episode(int(fragment["eps_id"][0]))
 
     def get_state(self) -> list[Any]:
         """The state of the generators that seed the envs."""
-        return [rng.bit_generator.state for rng in self._rngs]
+        return self._seeds.get_state()
 
     def set_state(self, state: Sequence[Any]) -> None:
         """An env's own state cannot be saved, so new episodes begin, from new seeds."""
-        for rng, saved in zip(self._rngs, state, strict=False):
-            rng.bit_generator.state = saved
-        self._episode_ids = count(int(self._rngs[0].integers(2**62)))
-        self._episodes, self._finished = [], []
+        self._seeds.set_state(state)
+        self._ledger, self._has_begun = Ledger(self._envs, 0), False
 
-    def _start(self) -> None:
+    def _begin(self) -> None:
         """Begin the first episodes. Not done at construction: a learner's envs never run."""
-        if self._episodes:
+        if self._has_begun:
             return
-        episodes = []
-        for index, (env, rng) in enumerate(zip(self._envs, self._rngs, strict=True)):
-            env.action_space.seed(int(rng.integers(2**31)))
-            result = env.reset(seed=int(rng.integers(2**31)))
-            if not (isinstance(result, tuple) and len(result) == 2):
-                raise TypeError(f"{env}.reset() must return (observation, info), as in gymnasium")
-            self._obs[index] = self._first_row(env, result[0])
-            episodes.append(Episode(next(self._episode_ids), latest=(result[0], None, result[1])))
-        self._episodes = episodes
-
-    def _first_row(self, env: Env, observation: Any) -> Any:
-        """A checked observation. Checking every one would cost as much as a simple env's step."""
-        if self._obs.dtype.names:
-            if problem := observations.mismatch(self._space, observation):
-                raise ValueError(f"{env}.reset() gave an observation that {problem}")
-        elif np.size(observation) != self._obs[0].size:
-            raise ValueError(
-                f"{env}.reset() gave an observation of shape {np.shape(observation)}, "
-                f"but its space is {self._space}"
-            )
-        return observations.as_row(self._space, observation)
+        self._obs[...] = self._envs.reset(self._seeds.rngs)
+        first_id = self._seeds.first_episode_id
+        self._ledger = open_ledger(self._envs, first_id, self._policy, self._config)
+        self._past = self._acting.blank_past(self._envs.count)
+        self._held: dict[int, list[SampleBatch]] = {}
+        self._surplus = []
+        self._has_begun = True
 
     def _run(self, steps: int, stop_after_rows: float = np.inf) -> Columns:
         """Columns indexed by [env, step], cut short once so many rows' episodes have ended."""
-        self._start()
-        columns = empty_columns(self._obs, self._actions, steps)
+        self._begin()
+        envs = self._envs
+        columns = empty_columns(self._obs, observations.zeros(envs.action_space, envs.count), steps)
         if self._filter:
             columns["filtered"] = over_time(self._filter(self._obs), steps)
+        taken = ended_rows = 0
         try:
-            taken = self._fill(columns, steps, stop_after_rows)
+            while taken < steps and ended_rows < stop_after_rows:
+                ended_rows += self._step(columns, taken)
+                taken += 1
         finally:
             # Also after an error, which a policy or an env may have raised on meeting a NaN.
-            refuse_non_finite(columns, self._envs, self._worker_index)
-        columns = {name: column[:, :taken] for name, column in columns.items()}
-        columns["rewards"] = self._clipped(columns["rewards"])
+            refuse_non_finite(columns, envs.members, self._config["worker_index"])
+        if taken < steps:
+            columns = {name: column[:, :taken] for name, column in columns.items()}
+        columns["rewards"] = self._acting.clipped(columns["rewards"])
         columns["dones"] = columns["terminateds"] | columns["truncateds"]
         if self._keeps_raw:
             columns.pop("filtered", None)
@@ -161,94 +159,58 @@ class Sampler:
             use_filtered(columns, self._filter)
         return columns
 
-    def _fill(self, columns: Columns, steps: int, stop_after_rows: float) -> int:
-        """Write steps into `columns`, adding the policy's own. Returns how many were taken."""
-        episodes, horizon, has_parts = self._episodes, self._horizon, bool(self._obs.dtype.names)
-        obs, new_obs, actions = columns["obs"], columns["new_obs"], columns["actions"]
-        rewards, infos = columns["rewards"], columns["infos"]
-        eps_id, times = columns["eps_id"], columns["t"]
-        watched = bool(self._callbacks)
+    def _step(self, columns: Columns, t: int) -> int:
+        """Write one step, with the policy's own columns. Returns the rows of episodes it ended."""
+        envs, ledger, acting = self._envs, self._ledger, self._acting
+        columns["obs"][:, t], columns["eps_id"][:, t] = self._obs, ledger.ids
+        columns["t"][:, t] = ledger.lengths
+        ledger.before_step()
+        if self._filter:
+            seen = columns["filtered"][:, t] = self._filter(self._obs, update=self._explore)
+        else:
+            seen = self._obs.copy()
+        choice = acting.choose(seen, self._past)
+        columns["actions"][:, t] = choice.actions
+        for name, values in choice.columns.items():
+            if t == 0:
+                columns[name] = over_time(np.asarray(values), columns["t"].shape[1])
+            columns[name][:, t] = values
 
-        taken = ended_rows = 0
-        while taken < steps and ended_rows < stop_after_rows:
-            t, taken = taken, taken + 1
-            obs[:, t] = self._obs
-            if watched:
-                self._announce_new_episodes()
-            if self._filter:
-                seen = columns["filtered"][:, t] = self._filter(self._obs, update=self._explore)
-            else:
-                seen = self._obs.copy()
-            actions[:, t], env_actions, extra = self._act(seen)
-            for name, values in extra.items():
-                if t == 0:
-                    columns[name] = over_time(np.asarray(values), steps)
-                columns[name][:, t] = values
+        new_obs, rewards, terminateds, truncateds, infos = envs.step(choice.env_actions)
+        columns["new_obs"][:, t] = new_obs
+        columns["infos"][:, t] = np.fromiter(infos, object, envs.count)
+        if acting.needs_past:
+            self._past = acting.past_after(choice, rewards)
+        ended = terminateds | truncateds
+        if envs.resets_on_next_step:
+            were_reset = ledger.lengths == NO_ROW
+            rewards[were_reset], ended[were_reset] = 0, False
+            acting.forget(self._past, were_reset)
+        columns["rewards"][:, t] = rewards
+        ledger.after_step(rewards, choice.env_actions)
+        if self._horizon:
+            truncateds = truncateds | ((ledger.lengths == self._horizon) & ~terminateds)
+            ended |= truncateds
+        indices = ended.nonzero()[0]
+        if not indices.size:
+            self._obs[...] = new_obs
+            return 0
+        columns["terminateds"][:, t], columns["truncateds"][:, t] = terminateds, truncateds
+        return self._next_episodes(indices, new_obs)
 
-            for i, env in enumerate(self._envs):
-                episode, at = episodes[i], (i, t)
-                eps_id[at], times[at] = episode.episode_id, episode.length
-                observation, reward, terminated, truncated, info = env.step(env_actions[i])
-                episode.length += 1
-                episode.total_reward += float(reward)
-                if watched:
-                    episode.latest = observation, env_actions[i], info
-                    self._notify("on_episode_step", env, episode)
-                if has_parts:
-                    observation = observations.as_row(self._space, observation)
-                new_obs[at], rewards[at], infos[at] = observation, reward, info
-                truncated = truncated or (episode.length == horizon and not terminated)
-                if terminated or truncated:
-                    columns["terminateds"][at], columns["truncateds"][at] = terminated, truncated
-                    ended_rows += episode.length
-                    observation = self._next_episode(i)
-                self._obs[i] = observation
-        return taken
-
-    def _next_episode(self, index: int) -> Any:
-        """End an env's episode, reset the env, and return the row that it then shows."""
-        env, ended = self._envs[index], self._episodes[index]
-        self._notify("on_episode_end", env, ended)
-        if not self._callbacks:
-            ended.latest = None, None, None
-        self._finished.append(ended)
-        observation, info = env.reset()
-        self._episodes[index] = Episode(next(self._episode_ids), latest=(observation, None, info))
-        return observations.as_row(self._space, observation)
-
-    def _announce_new_episodes(self) -> None:
-        """Not done at the reset, because the episode after an evaluation's last never runs."""
-        for env, episode in zip(self._envs, self._episodes, strict=True):
-            if not episode.length:
-                self._notify("on_episode_start", env, episode)
-
-    def _notify(self, name: str, env: Env, episode: Episode) -> None:
-        if callback := self._callbacks.get(name):
-            callback({"env": env, "policy": self._policy, "episode": episode})
-
-    def _act(self, seen: np.ndarray) -> tuple[np.ndarray, Any, Mapping[str, Any]]:
-        """The actions to record, those to give the envs, and the policy's extra columns."""
-        chosen, states, extra = self._policy.compute_actions(seen, [], **self._act_options)
-        if states is not None and len(states):
-            raise NotImplementedError("recurrent policies are not supported: return [] as states")
-        actions = np.array(chosen, self._actions.dtype)
-        if actions.size != self._actions.size:
-            raise ValueError(
-                f"compute_actions() gave actions of shape {actions.shape}, but {len(self._envs)} "
-                f"env(s) with the space {self._action_space} need {self._actions.shape}"
-            )
-        actions = actions.reshape(self._actions.shape)
-        env_actions = clip_actions(actions, self._action_space) if self._clip_actions else actions
-        return actions, env_actions, extra or {}
-
-    def _clipped(self, rewards: np.ndarray) -> np.ndarray:
-        limit = self._clip_rewards
-        if limit is True:
-            return np.sign(rewards)
-        return np.clip(rewards, -limit, limit) if limit else rewards
+    def _next_episodes(self, indices: np.ndarray, new_obs: np.ndarray) -> int:
+        rows = int(self._ledger.lengths[indices].sum())
+        self._ledger.close(indices)
+        if self._envs.resets_on_next_step:
+            # The next action is ignored, so it may as well be chosen where one is legal.
+            before = self._obs[indices]
+            self._obs[...] = new_obs
+            self._obs[indices] = before
+        else:
+            self._obs[...] = self._envs.restart(indices)
+            self._acting.forget(self._past, indices)
+        return rows
 
 
-def _action_rows(space: Any, rows: int) -> np.ndarray:
-    if space.shape is None or space.dtype is None:
-        raise ConfigError(f"unsupported action space {space}: use Box or Discrete")
-    return np.zeros((rows, *space.shape), space.dtype)
+def _count_rows(columns: Columns) -> int:
+    return int(np.count_nonzero(columns["t"] != NO_ROW))

@@ -3,38 +3,47 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from rl import runtime
-from rl.config import BATCH_MODE, check_common, merge, with_common_config
-from rl.envs.creation import Env, EnvContext, EnvLike, as_env_creator, close_env
-from rl.errors import ConfigError
+from rl.config import BATCH_MODE, check_common
+from rl.envs.creation import EnvLike, as_env_creator
+from rl.envs.games import BaseEnv, GameList
+from rl.envs.pool import EnvPool
+from rl.errors import suggestion
 from rl.learning.device import resolve_device
 from rl.policy.base import DEFAULT_POLICY_ID, Policy
-from rl.rollout.filters import make_filter
-from rl.rollout.metrics import EpisodeMetrics
+from rl.policy.protocols import SharesLearnedState, takes_whole_batches
+from rl.rollout import postprocessing
+from rl.rollout.game_sampler import GameSampler
+from rl.rollout.metrics import Metrics
+from rl.rollout.roster import Roster, full_config
 from rl.rollout.sampler import Sampler
 from rl.rules import DICT, integer, optional
-from rl.sample_batch import SampleBatch
+from rl.sample_batch import Batch, MultiAgentBatch, SampleBatch, by_policy
 from rl.seeding import get_global_state, seed_globals, set_global_state
 
 T = TypeVar("T")
 
 
 class RolloutWorker:
-    """Samples experience with a policy, and passes learning calls on to that policy.
+    """Samples experience with its policies, and passes learning calls on to them.
 
     `env_creator` is a function of the env config, an env class or a gymnasium id. `policy` is a
     class; it gets `policy_config` merged over its `default_config`, with `worker_index` added.
     From that config the worker itself takes `seed`, `clip_actions`, `clip_rewards`, `device`,
-    `learner_threads`, `observation_filter` and `callbacks`, over which `callbacks` is merged.
+    `learner_threads`, `observation_filter`, the settings of envs, `callbacks`, over which
+    `callbacks` is merged, and `multiagent`, whose `policies` may also be given as `policy`.
+
+    With `lazy_envs`, it makes one env, for the spaces, and the others only if it samples.
     """
 
     def __init__(
         self,
         env_creator: EnvLike,
-        policy: type[Policy],
+        policy: type[Policy] | Mapping[str, Any],
         *,
         batch_steps: int = 100,
         batch_mode: str = "truncate_episodes",
@@ -44,39 +53,46 @@ class RolloutWorker:
         policy_config: Mapping[str, Any] | None = None,
         worker_index: int = 0,
         callbacks: Mapping[str, Any] | None = None,
+        policy_mapping_fn: Callable[[Any], str] | None = None,
+        policies_to_train: Sequence[str] | None = None,
+        lazy_envs: bool = False,
     ) -> None:
         self.batch_steps = integer(1).apply("batch_steps", batch_steps)
         self.batch_mode = BATCH_MODE.apply("batch_mode", batch_mode)
         self.num_envs = integer(1).apply("num_envs", num_envs)
         self.worker_index = integer(0).apply("worker_index", worker_index)
-        self._horizon = horizon = optional(integer(1)).apply("episode_horizon", episode_horizon)
+        self._horizon = optional(integer(1)).apply("episode_horizon", episode_horizon)
         env_config = optional(DICT).apply("env_config", env_config) or {}
+        agents: dict[str, Any] = {
+            "policy_mapping_fn": policy_mapping_fn,
+            "policies_to_train": policies_to_train,
+        }
+        if isinstance(policy, Mapping):
+            agents["policies"], policy = policy, Policy
         config = self.policy_config = full_config(policy, policy_config)
         config["worker_index"] = self.worker_index
-        if callbacks is not None:
-            config["callbacks"].update(DICT.apply("callbacks", callbacks))
-            check_common(config)
+        config["callbacks"].update(optional(DICT).apply("callbacks", callbacks) or {})
+        config["multiagent"].update({key: it for key, it in agents.items() if it is not None})
+        check_common(config)
         config["device"] = "cpu" if self.worker_index else resolve_device(config["device"])
         if config["seed"] is not None:
             seed_globals(config["seed"], self.worker_index)
 
-        make_env = as_env_creator(env_creator)
-        self._envs: list[Env] = []
+        self._envs = EnvPool(as_env_creator(env_creator), env_config, config)
+        self._lacks_envs = lazy_envs and self.num_envs > 1
         try:
-            for index in range(self.num_envs):
-                context = EnvContext(merge(env_config, {}), self.worker_index, index)
-                self._envs.append(make_env(context))
-            self.env = self._envs[0]
-            self._filter = make_filter(config["observation_filter"], self.env.observation_space)
-            self._policy = policy(self._filter.space, self.env.action_space, config)
-            if hasattr(self._policy, "filter_when_learning"):
-                self._policy.filter_when_learning(self._filter)
-            self._sampler = Sampler(self._envs, self._policy, horizon, config, self._filter)
+            self._envs.grow(1 if lazy_envs else self.num_envs)
+            self._roster = Roster(policy, config, self._env_spaces())
+            self._sampler = self._new_sampler(config)
         except BaseException:
             self.stop()
             raise
-        self.policy_map = {DEFAULT_POLICY_ID: self._policy}
-        self.filters = {DEFAULT_POLICY_ID: self._filter}
+        self.env, self.is_multi_agent = self._envs.members[0], self._envs.has_agents
+        self.policy_map, self.filters = self._roster.policies, self._roster.filters
+        self.spaces, self.policies_to_train = self._roster.spaces, self._roster.to_train
+        self.policy_configs = self._roster.configs
+        if not lazy_envs:
+            self._take_own_count(getattr(policy, "default_config", {}))
         if torch := sys.modules.get("torch"):
             # A user's torch policy must round alike whatever thread count the runtime has set.
             torch.set_num_threads(1 if self.worker_index else config["learner_threads"])
@@ -92,52 +108,57 @@ class RolloutWorker:
             scheduling_strategy="SPREAD",
         )
 
-    def sample(self) -> SampleBatch:
-        """`batch_steps * num_envs` rows; with "complete_episodes", at least that many."""
-        if not self._envs:
-            raise RuntimeError("this worker has been stopped")
-        if self.batch_mode == "complete_episodes":
-            fragments = self._sampler.whole_episodes(self.batch_steps * self.num_envs)
+    def sample(self) -> Any:
+        """`batch_steps * num_envs` steps; with "complete_episodes", at least that many.
+
+        It gives a `SampleBatch`, or for an env of several agents a `MultiAgentBatch`.
+        """
+        self._ready_envs()
+        steps, whole = self.batch_steps * self.num_envs, self.batch_mode == "complete_episodes"
+        if isinstance(self._sampler, GameSampler):
+            batch = self._sample_games(self._sampler, steps, whole)
         else:
-            fragments = self._sampler.fragments(self.batch_steps)
-        batch = SampleBatch.concat_samples(map(self._postprocess, fragments))
+            batch = self._sample_alone(self._sampler, steps, whole)
         if callback := self.policy_config["callbacks"]["on_sample_end"]:
             callback({"worker": self, "samples": batch})
         return batch
 
-    def play_greedily(self, episodes: int, seed: int) -> Iterator[EpisodeMetrics]:
+    def play_greedily(self, episodes: int, seed: int) -> Iterator[Metrics]:
         """Exactly so many whole episodes. This resets the envs, so it does not mix with `sample`.
 
         Each env's share is fixed beforehand: taking the first to end would favour short episodes.
         """
-        if not self._envs:
-            raise RuntimeError("this worker has been stopped")
-        for index, env in enumerate(self._envs):
+        self._ready_envs()
+        shares = [len(range(index, episodes, self.num_envs)) for index in range(self.num_envs)]
+        if self._envs.is_vector:
+            config = {**self.policy_config, "seed": seed}
+            yield from self._new_sampler(config, explore=False).play(shares)
+            return
+        for index, (env, share) in enumerate(zip(self._envs.members, shares, strict=True)):
             config = {**self.policy_config, "seed": seed + index}
-            sampler = Sampler([env], self._policy, self._horizon, config, self._filter, False)
-            for _ in range(index, episodes, self.num_envs):
-                yield sampler.one_episode()
+            yield from self._new_sampler(config, explore=False, env=env).play([share])
 
-    def sample_with_count(self) -> tuple[SampleBatch, int]:
+    def sample_with_count(self) -> tuple[Any, int]:
         """On an actor this gives two refs, so that the count can be had without the batch."""
         batch = self.sample()
         return batch, batch.count
 
-    def get_metrics(self) -> list[EpisodeMetrics]:
+    def get_metrics(self) -> list[Metrics]:
         """The episodes that have ended since the last call."""
-        return self._sampler.take_finished()
+        return list(self._sampler.take_finished())
 
     def get_weights(self) -> dict[str, Any]:
         return {name: policy.get_weights() for name, policy in self.policy_map.items()}
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
         if not isinstance(weights, Mapping) or weights.keys() - self.policy_map.keys():
-            raise ValueError(f"weights must be given as {{{DEFAULT_POLICY_ID!r}: weights}}")
+            form = ", ".join(f"{name!r}: weights" for name in self.policy_map)
+            raise ValueError(f"weights must be given as {{{form}}}")
         for name, policy_weights in weights.items():
             self.policy_map[name].set_weights(policy_weights)
 
     def get_filters(self) -> dict[str, Any]:
-        """A copy of the observation filter's statistics, as `{"default_policy": state}`."""
+        """A copy of the statistics of each policy's observation filter."""
         return {name: each.get_state() for name, each in self.filters.items()}
 
     def set_filters(self, states: Mapping[str, Any]) -> None:
@@ -145,10 +166,11 @@ class RolloutWorker:
             self.filters[name].set_state(state)
 
     def get_state(self) -> dict[str, Any]:
-        """A copy of the state of the policy, the filters and the random generators."""
+        """A copy of the state of the policies, filters, normalising wrappers and generators."""
         return {
             "policies": {name: policy.get_state() for name, policy in self.policy_map.items()},
             "filters": self.get_filters(),
+            "wrappers": self._envs.get_statistics(),
             "random": {"envs": self._sampler.get_state(), "globals": get_global_state()},
         }
 
@@ -156,6 +178,7 @@ class RolloutWorker:
         for name, policy in self.policy_map.items():
             policy.set_state(state["policies"][name])
         self.set_filters(state["filters"])
+        self._envs.set_statistics(state.get("wrappers", {}))
         if state["random"] is not None:
             self._resume_sampling(state["random"])
 
@@ -165,15 +188,15 @@ class RolloutWorker:
         """The state without what the learner has as well."""
         state = self.get_state()
         for name, policy in self.policy_map.items():
-            for key in getattr(policy, "_learned_state_keys", ()):
-                if isinstance(state["policies"][name], dict):
+            if isinstance(policy, SharesLearnedState) and isinstance(state["policies"][name], dict):
+                for key in policy._learned_state_keys:
                     state["policies"][name].pop(key, None)
         return {"policies": state["policies"], "random": state["random"]}
 
     def _set_sampling_state(self, state: Mapping[str, Any]) -> None:
         for name, policy in self.policy_map.items():
             saved = state["policies"][name]
-            is_part = hasattr(policy, "_learned_state_keys") and isinstance(saved, dict)
+            is_part = isinstance(policy, SharesLearnedState) and isinstance(saved, dict)
             policy.set_state({**policy.get_state(), **saved} if is_part else saved)
         self._resume_sampling(state["random"])
 
@@ -181,58 +204,118 @@ class RolloutWorker:
         self._sampler.set_state(random_state["envs"])
         set_global_state(random_state["globals"])
 
-    def compute_gradients(self, samples: SampleBatch) -> tuple[Any, dict[str, Any]]:
-        return self._policy.compute_gradients(samples)
+    def compute_gradients(self, samples: Batch) -> tuple[Any, dict[str, Any]]:
+        """Here and below, all that comes from a `MultiAgentBatch` is a dict by policy id."""
+        if not isinstance(samples, MultiAgentBatch):
+            return self.get_policy().compute_gradients(samples)
+        gradients, infos = {}, {}
+        for name, rows in self.rows_to_train(samples).items():
+            gradients[name], infos[name] = self.policy_map[name].compute_gradients(rows)
+        return gradients, infos
 
     def apply_gradients(self, grads: Any) -> None:
-        self._policy.apply_gradients(grads)
+        is_by_policy = isinstance(grads, Mapping) and grads.keys() <= self.policy_map.keys()
+        if not (self.is_multi_agent and is_by_policy):
+            grads = {DEFAULT_POLICY_ID: grads}
+        for name, gradients in grads.items():
+            self.get_policy(name).apply_gradients(gradients)
 
-    def learn_on_batch(self, samples: SampleBatch) -> dict[str, Any]:
-        return self._policy.learn_on_batch(samples)
+    def learn_on_batch(self, samples: Batch) -> dict[str, Any]:
+        if not isinstance(samples, MultiAgentBatch):
+            return self.get_policy().learn_on_batch(samples) if self.policies_to_train else {}
+        parts = self.rows_to_train(samples)
+        return {name: self.policy_map[name].learn_on_batch(rows) for name, rows in parts.items()}
+
+    def rows_to_train(self, samples: Batch) -> dict[str, SampleBatch]:
+        """The rows of each of `policies_to_train` that has any."""
+        parts = by_policy(samples)
+        return {name: parts[name] for name in self.policies_to_train if parts.get(name)}
 
     def get_policy(self, policy_id: str = DEFAULT_POLICY_ID) -> Policy:
+        if policy_id not in self.policy_map:
+            raise KeyError(f"no policy {policy_id!r}{suggestion(policy_id, self.policy_map)}")
         return self.policy_map[policy_id]
 
     def for_policy(self, func: Callable[[Policy], T], policy_id: str = DEFAULT_POLICY_ID) -> T:
-        return func(self.policy_map[policy_id])
+        return func(self.get_policy(policy_id))
 
     def foreach_policy(self, func: Callable[[Policy, str], T]) -> list[T]:
         return [func(policy, name) for name, policy in self.policy_map.items()]
 
     def foreach_trainable_policy(self, func: Callable[[Policy, str], T]) -> list[T]:
-        return self.foreach_policy(func)
+        return [func(self.policy_map[name], name) for name in self.policies_to_train]
 
-    def foreach_env(self, func: Callable[[Env], T]) -> list[T]:
-        return [func(env) for env in self._envs]
+    def foreach_env(self, func: Callable[[Any], T]) -> list[T]:
+        """If `func` asks a wrapper for what only an env inside has, it is run again on that."""
+        return self._envs.for_each(func)
 
     def apply(self, func: Callable[..., T], *args: Any) -> T:
         return func(self, *args)
 
     def stop(self) -> None:
         """Close the envs."""
-        envs, self._envs = self._envs, []
-        for env in envs:
-            close_env(env)
+        self._envs.close()
 
-    def _postprocess(self, fragment: SampleBatch) -> SampleBatch:
+    def _env_spaces(self) -> Any:
+        if self._envs.has_agents:
+            return self._envs.as_games().first
+        envs = self._envs.as_batch(bool(self._horizon))
+        return envs.observation_space, envs.action_space
+
+    def _new_sampler(
+        self, config: Mapping[str, Any], explore: bool = True, env: Any = None
+    ) -> Sampler | GameSampler:
+        """Of all the envs, or of `env` alone."""
+        roster, horizon = self._roster, self._horizon
+        if self._envs.has_agents:
+            games = self._envs.as_games() if env is None else GameList([env])
+            return GameSampler(games, roster, horizon, config, explore)
+        envs = self._envs.as_batch(bool(horizon)) if env is None else [env]
+        policy, seen = roster.policies[DEFAULT_POLICY_ID], roster.filters[DEFAULT_POLICY_ID]
+        return Sampler(envs, policy, horizon, config, seen, explore)
+
+    def _take_own_count(self, defaults: Mapping[str, Any]) -> None:
+        """A factory's vector env has as many envs as it has, whatever was asked for."""
+        asked, self.num_envs = self.num_envs, self._sampler.count
+        if asked not in (1, self.num_envs, defaults.get("num_envs_per_worker")):
+            warnings.warn(
+                f"num_envs_per_worker is {asked}, but the factory's vector env has "
+                f"{self.num_envs} envs, which are used; a factory can read config.num_envs",
+                stacklevel=1,
+            )
+
+    def _ready_envs(self) -> None:
+        if not self._envs.members:
+            raise RuntimeError("this worker has been stopped")
+        if self._lacks_envs:
+            self._envs.grow(self.num_envs)
+            self.env, self._lacks_envs = self._envs.members[0], False
+            self._sampler = self._new_sampler(self.policy_config)
+        self.num_envs = self._sampler.count
+
+    def _sample_alone(self, sampler: Sampler, steps: int, whole: bool) -> SampleBatch:
+        policy, callback = self.get_policy(), self.policy_config["callbacks"]["on_postprocess_traj"]
+        if whole:
+            fragments = sampler.whole_episodes(steps)
+        elif self._envs.is_vector and not callback and takes_whole_batches(policy):
+            processed = policy.postprocess_batch(sampler.rows(self.batch_steps))
+            return postprocessing.as_batch(processed, "postprocess_batch")
+        else:
+            fragments = sampler.fragments(self.batch_steps)
+        return SampleBatch.concat_samples(
+            postprocessing.postprocessed(
+                policy,
+                rows,
+                callback,
+                {"episode": sampler.episode_of(rows)} if callback else {},
+                {},
+            )
+            for rows in fragments
+        )
+
+    def _sample_games(self, sampler: GameSampler, steps: int, whole: bool) -> Batch:
         callback = self.policy_config["callbacks"]["on_postprocess_traj"]
-        if not callback:
-            return self._processed_by_policy(fragment)
-        episode = self._sampler.episode_of(fragment)
-        processed = self._processed_by_policy(fragment.copy())
-        callback({"episode": episode, "pre_batch": fragment, "post_batch": processed})
-        return processed
-
-    def _processed_by_policy(self, fragment: SampleBatch) -> SampleBatch:
-        processed: Any = self._policy.postprocess_trajectory(fragment)
-        if processed is None:
-            raise TypeError("postprocess_trajectory() must return the batch")
-        return processed if isinstance(processed, SampleBatch) else SampleBatch(processed)
-
-
-def full_config(policy: type[Policy], config: Mapping[str, Any] | None) -> dict[str, Any]:
-    """`config` over the policy's defaults over the common keys. It may add keys of its own."""
-    if not callable(policy):
-        raise ConfigError(f"policy must be a Policy class, not {policy!r}")
-    defaults = with_common_config(getattr(policy, "default_config", {}))
-    return check_common(merge(defaults, config or {}))
+        batch = postprocessing.of_games(self.policy_map, *sampler.sample(steps, whole), callback)
+        if isinstance(self.env, BaseEnv) and not self.policy_config["multiagent"]["policies"]:
+            return MultiAgentBatch.wrap_as_needed(batch.policy_batches, batch.count)
+        return batch

@@ -1,20 +1,25 @@
 """One local worker, which learns, and any number of actors, which sample."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from rl import runtime
 from rl.envs.creation import EnvLike, as_env_creator
 from rl.errors import ConfigError
-from rl.policy.base import DEFAULT_POLICY_ID, Policy
+from rl.policy.base import Policy
 from rl.rollout.filters import MeanStdFilter
-from rl.rollout.worker import RolloutWorker, full_config
+from rl.rollout.roster import full_config
+from rl.rollout.worker import RolloutWorker
 from rl.rules import integer
 from rl.seeding import restart_seed
 from rl.supervision.supervisor import Supervisor
 from rl.supervision.watchdog import Watchdog
 
 T = TypeVar("T")
+
+SECONDS_FOR_STATE = 10
 
 
 class WorkerSet:
@@ -42,7 +47,9 @@ class WorkerSet:
         self.pause_learning: Callable[[], object] = lambda: None
         self._settings: dict[int, dict[str, Callable[[RolloutWorker], object]]] = {}
         # The local worker comes first: a bad env or space then fails before any actor starts.
-        self._local: RolloutWorker = self._make_worker(RolloutWorker, 0)
+        self._local: RolloutWorker = self._make_worker(
+            partial(RolloutWorker, lazy_envs=num_workers > 0), 0
+        )
         try:
             self.add_workers(num_workers)
         except BaseException:
@@ -102,13 +109,23 @@ class WorkerSet:
 
         They are pooled in worker order, so the result does not depend on timing.
         """
-        pool = _filter_of(self._local)
-        if isinstance(pool, MeanStdFilter):
-            _, *remote_news = self.foreach_worker(lambda worker: _filter_of(worker).take_news())
-            for news in remote_news:
-                pool.add_news(news)
-            pooled = pool.get_state()
-            self.foreach_worker(lambda worker: _filter_of(worker).catch_up(pooled))
+        if not (pools := _learning_filters(self._local)):
+            return
+        _, *remote_news = self.foreach_worker(_take_news)
+        for news in remote_news:
+            for name, pool in pools.items():
+                pool.add_news(news[name])
+        self.foreach_worker(partial(_catch_up, {name: f.get_state() for name, f in pools.items()}))
+
+    def sync_wrappers(self) -> None:
+        """Give the local env's normalising wrappers the statistics of a worker that samples."""
+        if not (self.supervisor.actors and self._local._envs.get_statistics()):
+            return
+        api = runtime.current()
+        calls = [worker.apply.remote(_wrapper_statistics) for worker in self.supervisor.actors]
+        for call in calls:
+            with suppress(api.exceptions.RayError):  # the supervisor meets it again
+                return self._local._envs.set_statistics(api.get(call, timeout=SECONDS_FOR_STATE))
 
     def stop(self) -> None:
         """Close every env and end the actors."""
@@ -120,10 +137,12 @@ class WorkerSet:
 
     def _start(self, place: int, restarts: int) -> tuple[Any, list[Any]]:
         actor_class = RolloutWorker.as_remote(num_cpus=self._config["num_cpus_per_worker"])
-        worker = self._make_worker(actor_class.remote, place + 1, restarts)
+        worker = self._make_worker(runtime.with_own_arrays(actor_class.remote), place + 1, restarts)
         self.pause_learning()
         calls = [worker.set_weights.remote(self._local.get_weights())]
         calls += [worker.set_filters.remote(self._local.get_filters())]
+        if statistics := _wrapper_statistics(self._local):
+            calls += [worker.apply.remote(set_wrapper_statistics, statistics)]
         calls += [worker.apply.remote(func) for func in self._settings.get(place + 1, {}).values()]
         return worker, calls
 
@@ -142,5 +161,22 @@ class WorkerSet:
         )
 
 
-def _filter_of(worker: RolloutWorker) -> Any:
-    return worker.filters[DEFAULT_POLICY_ID]
+def set_wrapper_statistics(worker: RolloutWorker, statistics: Mapping[str, Any]) -> None:
+    worker._envs.set_statistics(statistics)
+
+
+def _wrapper_statistics(worker: RolloutWorker) -> dict[str, Any]:
+    return worker._envs.get_statistics()
+
+
+def _learning_filters(worker: RolloutWorker) -> dict[str, MeanStdFilter]:
+    return {name: each for name, each in worker.filters.items() if isinstance(each, MeanStdFilter)}
+
+
+def _take_news(worker: RolloutWorker) -> dict[str, Any]:
+    return {name: each.take_news() for name, each in _learning_filters(worker).items()}
+
+
+def _catch_up(pooled: Mapping[str, Any], worker: RolloutWorker) -> None:
+    for name, each in _learning_filters(worker).items():
+        each.catch_up(pooled[name])

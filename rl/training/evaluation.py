@@ -6,6 +6,7 @@ from rl.config import Config, resolve
 from rl.envs.creation import EnvCreator, as_env_creator
 from rl.errors import ConfigError
 from rl.policy.base import Policy
+from rl.policy.protocols import Explores
 from rl.rollout.metrics import summarize
 from rl.rollout.worker import RolloutWorker
 from rl.rollout.worker_set import WorkerSet
@@ -44,9 +45,10 @@ class Evaluator:
         worker = self.workers.local_worker()
         worker.set_weights(learner.get_weights())
         worker.set_filters(learner.get_filters())
-        policy: Any = worker.get_policy()
-        if hasattr(policy, "set_epsilon"):
-            policy.set_epsilon(0.0)
+        worker._envs.set_statistics(learner._envs.get_statistics(), frozen=True)
+        for policy in worker.policy_map.values():
+            if isinstance(policy, Explores):
+                policy.set_epsilon(0.0)
 
     def run(self, episodes: int, iteration: int) -> dict[str, Any]:
         seed = int(generator(self._config["seed"], Stream.EVALUATION, iteration).integers(2**63))

@@ -1,6 +1,6 @@
-"""The settings and trainer hooks of algorithms that learn from replay with target networks.
+"""The settings and duties of algorithms that learn from replay with target networks.
 
-The hooks call a policy's `set_epsilon` and `update_target` only if it has them.
+They call a policy's `set_epsilon` and `update_target` only if it has them.
 """
 
 from __future__ import annotations
@@ -8,17 +8,19 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
-from weakref import WeakKeyDictionary
 
 from rl.config import Config
 from rl.errors import ConfigError
+from rl.optimizers.async_replay import AsyncReplayOptimizer
+from rl.optimizers.choice import check_optimizer, make_optimizer
 from rl.optimizers.replay import SyncReplayOptimizer
 from rl.policy.base import Policy
+from rl.policy.protocols import Explores, ExploresUniformly, HasTargets
 from rl.rollout.worker import RolloutWorker
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import BOOLEAN, Rule, check, integer
-from rl.training.trainer import Result, Trainer, build_trainer
+from rl.training.hooks import EVERY_OCCASION, Duty
+from rl.training.trainer import Result, Trainer
 
 REPLAY_CONFIG: Config = {
     "num_workers": 0,
@@ -42,7 +44,21 @@ REPLAY_RULES: Mapping[str, Rule] = {
     "target_network_update_freq": integer(0),
 }
 
-_sent: WeakKeyDictionary[Trainer, dict[str, Any]] = WeakKeyDictionary()
+
+class _OffPolicyTrainer(Trainer):
+    @property
+    def global_timestep(self) -> int:
+        """The steps sampled so far."""
+        return self.optimizer.num_steps_sampled
+
+    def update_target_if_needed(self) -> None:
+        """What the trainer does after each step of its optimizer."""
+        optimizer = self.optimizer
+        is_distributed = isinstance(optimizer, AsyncReplayOptimizer)
+        steps = optimizer.num_steps_trained if is_distributed else optimizer.num_steps_sampled
+        if _is_due(self, steps):
+            optimizer.pause()
+            update_target_if_due(self, steps)
 
 
 def build_sync_trainer(
@@ -56,23 +72,26 @@ def build_sync_trainer(
 
     def validate_config(config: Config) -> None:
         check_settings(config, rules)
-        SyncReplayOptimizer.check_options(config["optimizer"])
+        check_optimizer(SyncReplayOptimizer, config)
 
-    def after_optimizer_step(trainer: Trainer, fetches: dict[str, Any]) -> None:
-        update_exploration(trainer)
-        update_target_if_due(trainer, trainer.optimizer.num_steps_sampled)
-
-    return build_trainer(
-        name,
-        policy,
-        default_config,
+    trainer_class = _OffPolicyTrainer.with_updates(
+        name=name,
+        default_policy=policy,
+        default_config=default_config,
         validate_config=validate_config,
         make_policy_optimizer=make_sync_optimizer,
-        after_init=update_exploration,
-        before_train_step=update_exploration,
-        after_optimizer_step=after_optimizer_step,
         collect_metrics_fn=collect_metrics,
     )
+    trainer_class._duties = (exploring(update_exploration), Duty("update_target", _update_targets))
+    return trainer_class
+
+
+def exploring(update_exploration: Callable[[Trainer], None]) -> Duty:
+    return Duty("set_epsilon", lambda trainer, _: update_exploration(trainer), EVERY_OCCASION)
+
+
+def _update_targets(trainer: _OffPolicyTrainer, fetches: object) -> None:
+    trainer.update_target_if_needed()
 
 
 def check_settings(config: Config, rules: Mapping[str, Rule]) -> None:
@@ -84,7 +103,7 @@ def check_settings(config: Config, rules: Mapping[str, Rule]) -> None:
 
 def make_sync_optimizer(workers: WorkerSet, config: Config) -> SyncReplayOptimizer:
     options = {name: config[name] for name in SyncReplayOptimizer.option_rules}
-    return SyncReplayOptimizer(workers, **{**options, **config["optimizer"]})
+    return make_optimizer(SyncReplayOptimizer, workers, config, options)
 
 
 def per_worker_epsilons(num_workers: int) -> list[float]:
@@ -105,19 +124,21 @@ def set_exploration(trainer: Trainer, epsilon: float, uniform: bool | None = Non
         epsilons = [epsilon] * max(len(remote_workers), 1)
     setting = {"epsilons": epsilons, "uniform": uniform, "workers": len(remote_workers)}
     # A restored state has a setting too, but these workers have not been sent it.
-    if setting == _sent.get(trainer) is trainer.state.get("exploration"):
+    if setting == trainer._sent.get("exploration") is trainer.state.get("exploration"):
         return
     _explore(min(epsilons), uniform, trainer.workers.local_worker())
     for index, level in enumerate(epsilons[: len(remote_workers)], 1):
         trainer.workers.configure(index, "exploration", partial(_explore, level, uniform))
-    trainer.state["exploration"] = _sent[trainer] = setting
+    trainer.state["exploration"] = trainer._sent["exploration"] = setting
 
 
 def update_target_if_due(trainer: Trainer, steps: int) -> None:
     """Update the targets if `steps` has grown by `target_network_update_freq` since last time."""
-    state = trainer.state
-    if steps - state.get("last_target_update", 0) >= trainer.config["target_network_update_freq"]:
-        _call_if_defined(trainer.get_policy(), "update_target")
+    if _is_due(trainer, steps):
+        state, learner = trainer.state, trainer.workers.local_worker()
+        for name in learner.policies_to_train:
+            if isinstance(policy := learner.get_policy(name), HasTargets):
+                policy.update_target()
         state["last_target_update"] = steps
         state["num_target_updates"] = state.get("num_target_updates", 0) + 1
 
@@ -135,12 +156,14 @@ def collect_metrics(trainer: Trainer) -> Result:
     return {**trainer.collect_metrics(selected), "info": info}
 
 
+def _is_due(trainer: Trainer, steps: int) -> bool:
+    since = steps - trainer.state.get("last_target_update", 0)
+    return bool(since >= trainer.config["target_network_update_freq"])
+
+
 def _explore(epsilon: float, uniform: bool | None, worker: RolloutWorker) -> None:
-    _call_if_defined(worker.get_policy(), "set_epsilon", epsilon)
-    if uniform is not None:
-        _call_if_defined(worker.get_policy(), "set_pure_exploration_phase", uniform)
-
-
-def _call_if_defined(policy: object, method: str, *args: Any) -> None:
-    if hasattr(policy, method):
-        getattr(policy, method)(*args)
+    for policy in worker.policy_map.values():
+        if isinstance(policy, Explores):
+            policy.set_epsilon(epsilon)
+        if uniform is not None and isinstance(policy, ExploresUniformly):
+            policy.set_pure_exploration_phase(uniform)

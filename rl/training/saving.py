@@ -8,24 +8,25 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import gymnasium as gym
-import numpy as np
-
 from rl import naming, observations, runtime
 from rl.checkpoints import CheckpointError, Description, file, folders
 from rl.checkpoints.description import from_manifest
+from rl.envs.creation import preset_of
+from rl.networks.features import is_image_stack
+from rl.policy.base import DEFAULT_POLICY_ID
 from rl.rollout.worker import RolloutWorker
+from rl.rollout.worker_set import SECONDS_FOR_STATE, set_wrapper_statistics
 
 if TYPE_CHECKING:
     from rl.training.trainer import Trainer
 
-_SECONDS_FOR_WORKERS = 10
 # With other values here, weights of the same shapes would compute something else.
 _DEFINING_SETTINGS = ("observation_filter", "model.fcnet_activation", "model.conv_filters")
 
 
 def save(trainer: Trainer, folder: folders.PathLike, replay: bool) -> Path:
     trainer.optimizer.pause()
+    trainer.workers.sync_wrappers()
     state = _driver_state(trainer)
     state["remote_workers"] = _sampling_states(trainer.workers.remote_workers())
     state["replay"] = trainer.optimizer.save_replay() if replay else None
@@ -44,8 +45,32 @@ def save(trainer: Trainer, folder: folders.PathLike, replay: bool) -> Path:
 
 def restore(trainer: Trainer, path: folders.PathLike) -> None:
     path, manifest, state = folders.read(path, "manifest", "state")
-    if problem := _mismatch(trainer, from_manifest(Path(path), manifest)):
-        raise CheckpointError(f"{path} does not fit this trainer: {problem}")
+    saved = from_manifest(Path(path), manifest)
+    with trainer._started_anew(_settings_to_adopt(trainer, saved)):
+        if problem := _mismatch(trainer, saved):
+            raise CheckpointError(f"{path} does not fit this trainer: {problem}")
+        _take_state(trainer, path, state)
+
+
+def _settings_to_adopt(trainer: Trainer, saved: Description) -> dict[str, Any]:
+    """Those that decide what an agent sees and may do, where they differ and have an effect."""
+    worker = trainer.workers.local_worker()
+    spaces = [space for space, _ in worker.spaces.values()]
+    leaves = [leaf for space in spaces for _, leaf in observations.leaves(space)]
+    has_effect = {
+        "env_preset": preset_of(trainer.env_creator) is not None,
+        "mask_actions": any(map(observations.mask_path, spaces)),
+        "model.image_stacks": any(map(is_image_stack, leaves)),
+    }
+    settings: dict[str, Any] = {}
+    for key in filter(has_effect.get, has_effect):
+        if (theirs := _setting(saved.config, key)) != _setting(trainer.config, key):
+            section, _, name = key.rpartition(".")
+            settings |= {section: {name: theirs}} if section else {name: theirs}
+    return settings
+
+
+def _take_state(trainer: Trainer, path: folders.PathLike, state: Mapping[str, Any]) -> None:
     trainer.optimizer.pause()
     before = _driver_state(trainer)
     try:
@@ -66,13 +91,7 @@ def _driver_state(trainer: Trainer) -> dict[str, Any]:
     return {
         "local_worker": trainer.workers.local_worker().get_state(),
         "optimizer": trainer.optimizer.save(),
-        "trainer": {
-            "iteration": trainer.iteration,
-            "episodes_total": trainer._episodes_total,
-            "time_total_s": trainer._time_total_s,
-            "recent_episodes": trainer._history.get_state(),
-            "state": trainer.state,
-        },
+        "trainer": trainer._get_progress(),
     }
 
 
@@ -80,10 +99,7 @@ def _set_driver_state(trainer: Trainer, state: Mapping[str, Any]) -> None:
     """All that can be undone. The episodes under way cannot, so they are left."""
     trainer.workers.local_worker().set_state({**state["local_worker"], "random": None})
     trainer.optimizer.restore(state["optimizer"])
-    own = state["trainer"]
-    trainer._history.set_state(own["recent_episodes"])
-    trainer.iteration, trainer.state = own["iteration"], own["state"]
-    trainer._episodes_total, trainer._time_total_s = own["episodes_total"], own["time_total_s"]
+    trainer._set_progress(state["trainer"])
 
 
 def _sampling_states(workers: Sequence[Any]) -> list[Any]:
@@ -92,7 +108,7 @@ def _sampling_states(workers: Sequence[Any]) -> list[Any]:
         return []
     api = runtime.current()
     calls = [worker.apply.remote(RolloutWorker._get_sampling_state) for worker in workers]
-    api.wait(calls, num_returns=len(calls), timeout=_SECONDS_FOR_WORKERS)
+    api.wait(calls, num_returns=len(calls), timeout=SECONDS_FOR_STATE)
     states: list[Any] = []
     for call in calls:
         try:
@@ -114,32 +130,40 @@ def _restore_remote_workers(trainer: Trainer, states: Sequence[Any]) -> None:
     if not trainer.workers.remote_workers():
         return
     local, all_workers = trainer.workers.local_worker(), trainer.workers.remote_workers
-    learned = runtime.current().put((local.get_weights(), local.get_filters()))
+    learned = runtime.current().put(
+        (local.get_weights(), local.get_filters(), local._envs.get_statistics())
+    )
     by_place = dict(enumerate(states))
     trainer.workers.supervisor.gather(
         lambda w: [w.apply.remote(_resume, learned, by_place.get(all_workers().index(w)))]
     )
 
 
-def _resume(worker: RolloutWorker, learned: tuple[Any, Any], state: Any) -> None:
-    weights, filters = learned
+def _resume(worker: RolloutWorker, learned: tuple[Any, Any, Any], state: Any) -> None:
+    weights, filters, statistics = learned
     if state is not None:
         worker._set_sampling_state(state)
     worker.get_metrics()
     worker.set_weights(weights)
     worker.set_filters(filters)
+    set_wrapper_statistics(worker, statistics)
 
 
 def _mismatch(trainer: Trainer, saved: Description) -> str | None:
     if saved.algorithm != (ours := _algorithm(type(trainer)).__name__):
         return f"it was saved by {saved.algorithm}, and this is {ours}"
-    for kind, space in _spaces(trainer).items():
-        if saved.spaces[kind] != space:
-            return f"its {kind} space is {saved.spaces[kind]}, and this env's is {space}"
+    theirs, own = _by_policy(saved.spaces), _by_policy(_spaces(trainer))
+    if theirs.keys() != own.keys():
+        return f"its policies are {', '.join(theirs)}, and this trainer's are {', '.join(own)}"
+    for name, spaces in own.items():
+        whose = "its" if name == DEFAULT_POLICY_ID else f"for policy {name!r}, its"
+        for kind in ("observation", "action"):
+            if (space := theirs[name][kind]) != spaces[kind]:
+                return f"{whose} {kind} space is {space}, and this env's is {spaces[kind]}"
     for key in _DEFINING_SETTINGS:
-        theirs, own = _setting(saved.config, key), _setting(trainer.config, key)
-        if theirs != own:
-            return f"its {key} is {theirs!r}, and this trainer's is {own!r}"
+        then, now = _setting(saved.config, key), _setting(trainer.config, key)
+        if then != now:
+            return f"its {key} is {then!r}, and this trainer's is {now!r}"
     return None
 
 
@@ -154,20 +178,16 @@ def _in_lists(value: Any) -> Any:
 
 
 def _spaces(trainer: Trainer) -> dict[str, Any]:
-    env = trainer.workers.local_worker().env
-    return {"observation": _outline(env.observation_space), "action": _outline(env.action_space)}
+    """Those of the default policy, or else of all, under "policies"."""
+    found = {
+        name: {"observation": observations.outline(seen), "action": observations.outline(chosen)}
+        for name, (seen, chosen) in trainer.workers.local_worker().spaces.items()
+    }
+    return found[DEFAULT_POLICY_ID] if found.keys() == {DEFAULT_POLICY_ID} else {"policies": found}
 
 
-def _outline(space: gym.Space[Any]) -> str:
-    """What weights depend on. Bounds are left out, so that a policy can move to a like env."""
-    kinds = ("Box", "Discrete", "MultiBinary", "MultiDiscrete")
-    parts = []
-    for path, leaf in observations.leaves(space):
-        kind = next((k for k in kinds if isinstance(leaf, getattr(gym.spaces, k))), "Space")
-        size: Any = getattr(leaf, "nvec", getattr(leaf, "n", leaf.shape))
-        where = f"{'.'.join(path)}: " if path else ""
-        parts.append(f"{where}{kind}({np.ravel(size).tolist()})")
-    return ", ".join(parts)
+def _by_policy(spaces: dict[str, Any]) -> dict[str, Any]:
+    return dict(spaces.get("policies", {DEFAULT_POLICY_ID: spaces}))
 
 
 def _algorithm(cls: type[Trainer]) -> type[Trainer]:
@@ -177,12 +197,11 @@ def _algorithm(cls: type[Trainer]) -> type[Trainer]:
 
 def _recipe(cls: type[Trainer]) -> dict[str, Any]:
     """A class of this library and a policy, if `cls` is no more than that; else `cls` itself."""
-    from rl.training.trainer import Trainer
-
     for base in cls.__mro__:
-        if vars(base).get("_hooks") != cls._hooks:
+        own = vars(base)
+        if own.get("_hooks") != cls._hooks or own.get("_duties") != cls._duties:
             break
-        if base is Trainer or _is_built_in(base):
+        if base.__bases__ == (object,) or _is_built_in(base):
             own_policy = cls.default_policy is vars(base)["default_policy"]
             return {"trainer": base.__name__, "policy": None if own_policy else cls.default_policy}
     return {"trainer": cls, "policy": None}

@@ -2,73 +2,79 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
+import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import compress
 from time import perf_counter
-from typing import Any, ClassVar
-
-import numpy as np
+from typing import Any, ClassVar, SupportsFloat
 
 from rl import observations
 from rl.config import Config, merge, resolve, with_common_config
-from rl.envs.creation import EnvCreator, EnvLike, as_env_creator, clip_actions
+from rl.envs.creation import EnvCreator, EnvLike, as_env_creator
 from rl.errors import ConfigError, suggestion
 from rl.optimizers.base import PolicyOptimizer
+from rl.optimizers.choice import check_optimizer, make_optimizer
 from rl.optimizers.sync import SyncSamplesOptimizer
 from rl.policy.base import DEFAULT_POLICY_ID, Policy
+from rl.policy.protocols import Prepares
+from rl.rollout.acting import Acting, act_once
 from rl.rollout.filters import MeanStdFilter
 from rl.rollout.metrics import EpisodeHistory, interleave
 from rl.rollout.worker_set import WorkerSet
-from rl.rules import integer
+from rl.rules import DICT, integer
 from rl.training import saving
 from rl.training.evaluation import Evaluator, evaluation_config
+from rl.training.hooks import Duty, Hooks, noting_takeovers
 
 Result = dict[str, Any]
-
-
-@dataclasses.dataclass(frozen=True)
-class _Hooks:
-    """In the order in which they are called: seven at construction, five in each `train()`."""
-
-    validate_config: Callable[[Config], object] | None = None
-    get_initial_state: Callable[[Trainer], Any] | None = None
-    get_policy_class: Callable[[Config], type[Policy]] | None = None
-    before_init: Callable[[Trainer], object] | None = None
-    make_workers: Callable[[Trainer, EnvCreator, type[Policy], Config], WorkerSet] | None = None
-    make_policy_optimizer: Callable[[WorkerSet, Config], PolicyOptimizer] | None = None
-    after_init: Callable[[Trainer], object] | None = None
-    before_train_step: Callable[[Trainer], object] | None = None
-    after_optimizer_step: Callable[[Trainer, dict[str, Any]], object] | None = None
-    collect_metrics_fn: Callable[[Trainer], Result] | None = None
-    after_train_result: Callable[[Trainer, Result], object] | None = None
-    before_evaluate_fn: Callable[[Trainer], object] | None = None
 
 
 class Trainer:
     """Trains a policy on `env`: a gymnasium id, an env class, or a function of the env config.
 
-    `build_trainer` makes its subclasses. As a context manager it stops on the way out.
+    `build_trainer` makes its subclasses. One may also be written as in RLlib, with `_name`,
+    `_default_config`, `_init` and `_train`. As a context manager it stops on the way out.
     """
 
     default_config: ClassVar[Config] = with_common_config({})
     default_policy: ClassVar[type[Policy] | None] = None
-    _hooks: ClassVar[_Hooks] = _Hooks()
+    _name: ClassVar[str] = "Trainer"
+    _default_config: ClassVar[Config] = default_config
+    _hooks: ClassVar[Hooks] = Hooks()
+    _duties: ClassVar[tuple[Duty, ...]] = ()
 
     workers: WorkerSet
     optimizer: PolicyOptimizer
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        own = vars(cls)
+        if isinstance(own.get("_default_config"), Mapping) and "default_config" not in own:
+            cls.default_config = merge(cls.default_config, cls._default_config)
+        elif "_default_config" not in own:
+            cls._default_config = cls.default_config
+        if "_name" not in own:
+            cls._name = cls.__name__
 
     def __init__(self, config: Mapping[str, Any] | None = None, env: EnvLike | None = None) -> None:
         self.config = resolve(self.default_config, {} if config is None else config)
         if env is not None:
             self.config["env"] = env
-        self.iteration = 0
-        self._episodes_total = 0
+        self._start()
+
+    def _start(self) -> None:
+        self.iteration = self._episodes_total = self._timesteps_total = 0
         self._time_total_s = 0.0
         self._history = EpisodeHistory()
         self._stopped = False
         self._evaluator: Evaluator | None = None
+        self._taken_over: set[str] = set()
+        # What the workers have been told, which a checkpoint cannot vouch for.
+        self._sent: dict[str, Any] = {}
         try:
             self._set_up()
         except BaseException:
@@ -78,56 +84,120 @@ class Trainer:
     def _set_up(self) -> None:
         config, hooks = self.config, self._hooks
         _call(hooks.validate_config, config)
-        if not hooks.make_policy_optimizer:
-            SyncSamplesOptimizer.check_options(config["optimizer"])
-        self.state = hooks.get_initial_state(self) if hooks.get_initial_state else {}
-        policy = hooks.get_policy_class(config) if hooks.get_policy_class else self.default_policy
-        if policy is None:
+        has_own_init = type(self)._init is not Trainer._init
+        if not (hooks.make_policy_optimizer or has_own_init):
+            check_optimizer(SyncSamplesOptimizer, config)
+        self.state: Any = hooks.get_initial_state(self) if hooks.get_initial_state else {}
+        self._policy_class = (
+            hooks.get_policy_class(config) if hooks.get_policy_class else self.default_policy
+        )
+        if self._policy_class is None and not has_own_init:
             raise ConfigError(f"{type(self).__name__} has no policy; give build_trainer one")
         self.env_creator = as_env_creator(config["env"])
-        self._policy_class = policy
         evaluation_config(config)
         _call(hooks.before_init, self)
-        self.workers = (hooks.make_workers or _make_workers)(self, self.env_creator, policy, config)
-        # The driver imports torch while the workers import numpy and gymnasium.
-        _call(getattr(self.get_policy(), "prepare_to_learn", None))
-        self.workers.wait_until_ready()
-        self.optimizer = (hooks.make_policy_optimizer or _make_optimizer)(self.workers, config)
+        self._init(config, self.env_creator)
+        if not hasattr(self, "workers") and hasattr(self, "optimizer"):
+            self.workers = self.optimizer.workers
+        if hasattr(self, "workers") and not hasattr(self, "optimizer"):
+            self.optimizer = PolicyOptimizer(self.workers)
         if config["evaluation_interval"]:
             # An env or a model that does not suit fails now, not hours into the run.
             self._ready_evaluator()
-        _call(hooks.after_init, self)
+        self._call_hook("after_init")
+
+    def _init(self, config: Config, env_creator: EnvCreator) -> None:
+        """Make `workers` and `optimizer`. A subclass with a `_train` of its own may do without."""
+        hooks, policy = self._hooks, self._policy_class
+        if policy is None:
+            raise ConfigError(f"{type(self).__name__} has no policy to make workers with")
+        if hooks.make_workers:
+            self.workers = hooks.make_workers(self, env_creator, policy, config)
+        else:
+            self.workers = self._make_workers(env_creator, policy, config, config["num_workers"])
+        # The driver imports torch while the workers import numpy and gymnasium.
+        for each in self.workers.local_worker().policy_map.values():
+            if isinstance(each, Prepares):
+                each.prepare_to_learn()
+        self.workers.wait_until_ready()
+        self.optimizer = (hooks.make_policy_optimizer or _make_optimizer)(self.workers, config)
+
+    def _make_workers(
+        self, env_creator: EnvCreator, policy: type[Policy], config: Config, num_workers: int
+    ) -> WorkerSet:
+        self._policy_class = policy
+        return WorkerSet(env_creator, policy, config, num_workers)
 
     @classmethod
     def with_updates(cls, **overrides: Any) -> type[Trainer]:
-        """A subclass with arguments of `build_trainer` replaced; `default_config` is merged."""
+        """A subclass with arguments of `build_trainer` replaced; `default_config` is merged.
+
+        The algorithm's own steps go on beside a new hook. None for a hook turns them off there.
+        """
         name = overrides.pop("name", cls.__name__)
         policy = overrides.pop("default_policy", cls.default_policy)
         config = merge(cls.default_config, overrides.pop("default_config", None) or {})
-        known = [field.name for field in dataclasses.fields(_Hooks)]
+        known = [field.name for field in dataclasses.fields(Hooks)]
         for hook in overrides:
             if hook not in known:
                 raise TypeError(f"unknown hook {hook!r}{suggestion(hook, known)}")
+        duties = [
+            dataclasses.replace(duty, after=tuple(h for h in duty.after if overrides.get(h, True)))
+            for duty in cls._duties
+        ]
         attributes = {
             "default_policy": policy,
             "default_config": config,
             "_hooks": dataclasses.replace(cls._hooks, **overrides),
+            "_duties": tuple(duties),
         }
         return type(name, (cls,), attributes)
 
     def train(self) -> Result:
-        """Step the optimizer until `timesteps_per_iteration` and `min_iter_time_s` are both met."""
+        """One iteration, and its figures."""
         if self._stopped:
             raise RuntimeError("this trainer has been stopped")
-        config, hooks, optimizer = self.config, self._hooks, self.optimizer
+        config, start, has_workers = self.config, perf_counter(), hasattr(self, "workers")
+        sampled_before = self.optimizer.num_steps_sampled if has_workers else 0
+        result = dict(DICT.apply("the result of _train()", self._train()))
+        if has_workers:
+            self.optimizer.pause()
+            if type(self)._train is not Trainer._train:
+                self.workers.sync_filters()
+        sampled = self.optimizer.num_steps_sampled if has_workers else 0
+        steps = result.setdefault("timesteps_this_iter", sampled - sampled_before)
+        seconds = perf_counter() - start
+        self.iteration += 1
+        self._episodes_total += result.get("episodes_this_iter", 0)
+        self._timesteps_total = sampled or self._timesteps_total + steps
+        self._time_total_s += seconds
+        result.update(
+            training_iteration=self.iteration,
+            episodes_total=self._episodes_total,
+            timesteps_total=self._timesteps_total,
+            time_this_iter_s=seconds,
+            time_total_s=self._time_total_s,
+            num_healthy_workers=self.workers.count_healthy() if has_workers else 0,
+            info={**(self.optimizer.stats() if has_workers else {}), **result.get("info", {})},
+        )
+        _call(self._hooks.after_train_result, self, result)
+        if config["evaluation_interval"] and self.iteration % config["evaluation_interval"] == 0:
+            result["evaluation"] = self.evaluate()
+        _call(config["callbacks"]["on_train_result"], {"trainer": self, "result": result})
+        return result
+
+    def _train(self) -> Result:
+        """Step the optimizer until `timesteps_per_iteration` and `min_iter_time_s` are both met."""
+        config, optimizer = self.config, self.optimizer
         start, steps_before = perf_counter(), optimizer.num_steps_sampled
-        learners_filter: Any = self.workers.local_worker().filters[DEFAULT_POLICY_ID]
-        is_filtered = isinstance(learners_filter, MeanStdFilter)
-        _call(hooks.before_train_step, self)
+        filters = self.workers.local_worker().filters.values()
+        learning_filters = [each for each in filters if isinstance(each, MeanStdFilter)]
+        self._call_hook("before_train_step")
         while True:
-            _call(hooks.after_optimizer_step, self, optimizer.step())
+            self._call_hook("after_optimizer_step", optimizer.step())
             optimizer.follow_lr_schedule()
-            if is_filtered and optimizer.num_steps_sampled > 2 * learners_filter.count:
+            seen = sum(each.count for each in learning_filters)
+            if learning_filters and optimizer.num_steps_sampled > 2 * seen:
                 # Early on, the learner cannot wait a whole iteration for its statistics.
                 self.workers.sync_filters()
             steps = optimizer.num_steps_sampled - steps_before
@@ -138,27 +208,18 @@ class Trainer:
                 break
         optimizer.pause()
         self.workers.sync_filters()
+        metrics = (self._hooks.collect_metrics_fn or type(self).collect_metrics)(self)
+        return {**metrics, "timesteps_this_iter": steps}
 
-        result = dict((hooks.collect_metrics_fn or type(self).collect_metrics)(self))
-        seconds = perf_counter() - start
-        self.iteration += 1
-        self._episodes_total += result.get("episodes_this_iter", 0)
-        self._time_total_s += seconds
-        result.update(
-            training_iteration=self.iteration,
-            episodes_total=self._episodes_total,
-            timesteps_this_iter=steps,
-            timesteps_total=optimizer.num_steps_sampled,
-            time_this_iter_s=seconds,
-            time_total_s=self._time_total_s,
-            num_healthy_workers=self.workers.count_healthy(),
-            info={**optimizer.stats(), **result.get("info", {})},
-        )
-        _call(hooks.after_train_result, self, result)
-        if config["evaluation_interval"] and self.iteration % config["evaluation_interval"] == 0:
-            result["evaluation"] = self.evaluate()
-        _call(config["callbacks"]["on_train_result"], {"trainer": self, "result": result})
-        return result
+    def _call_hook(self, name: str, *fetches: Any) -> None:
+        """A user's hook, and then what the algorithm must do unless a hook has taken that over."""
+        if hook := getattr(self._hooks, name):
+            policies = self.workers.local_worker().policy_map.values() if self._duties else ()
+            with noting_takeovers(self._duties, policies, self._taken_over):
+                hook(self, *fetches)
+        for duty in self._duties:
+            if name in duty.after and duty.method not in self._taken_over:
+                duty.perform(self, fetches[0] if fetches else {})
 
     def evaluate(self, episodes: int | None = None) -> Result:
         """The figures of exactly so many greedy episodes, by default `evaluation_num_episodes`."""
@@ -167,7 +228,7 @@ class Trainer:
         episodes = integer(1).apply("episodes", episodes)
         evaluator = self._ready_evaluator()
         _call(self._hooks.before_evaluate_fn, self)
-        return evaluator.run(episodes, self.iteration)
+        return self._for_every_policy(evaluator.run(episodes, self.iteration))
 
     @property
     def evaluation_workers(self) -> WorkerSet:
@@ -177,9 +238,12 @@ class Trainer:
     def _ready_evaluator(self) -> Evaluator:
         if self._stopped:
             raise RuntimeError("this trainer has been stopped")
+        self._require_workers("evaluate")
         self.optimizer.pause()
         if self._evaluator is None:
-            self._evaluator = Evaluator(self.env_creator, self._policy_class, self.config)
+            policy = self._policy_class or self.workers._policy
+            self._evaluator = Evaluator(self.env_creator, policy, self.config)
+        self.workers.sync_wrappers()
         self._evaluator.copy_from(self.workers.local_worker())
         return self._evaluator
 
@@ -195,30 +259,51 @@ class Trainer:
         ]
         remote = workers.supervisor.gather(lambda worker: [worker.get_metrics.remote()])
         per_worker = compress([workers.local_worker().get_metrics(), *remote], wanted)
-        return self._history.summarize(interleave(list(per_worker)))
+        return self._for_every_policy(self._history.summarize(interleave(list(per_worker))))
 
-    def compute_action(self, obs: Any, explore: bool = True) -> Any:
-        """The action for one observation, ready for `env.step`; greedy unless `explore`."""
+    def _for_every_policy(self, figures: Result) -> Result:
+        if (worker := self.workers.local_worker()).is_multi_agent:
+            means = figures.get("policy_reward_mean", {})
+            figures["policy_reward_mean"] = dict.fromkeys(worker.policy_map, math.nan) | means
+        return figures
+
+    def compute_action(
+        self,
+        obs: Any,
+        explore: bool = True,
+        *,
+        state: Sequence[Any] | None = None,
+        prev_action: Any = None,
+        prev_reward: SupportsFloat | None = None,
+        policy_id: str = DEFAULT_POLICY_ID,
+    ) -> Any:
+        """The action for one observation, ready for `env.step`; greedy unless `explore`.
+
+        Given a `state`, which a recurrent policy needs, it returns `(action, state, info)`.
+        """
         self.optimizer.pause()
-        worker = self.workers.local_worker()
-        observation_space, action_space = worker.env.observation_space, worker.env.action_space
+        worker, policy = self.workers.local_worker(), self.get_policy(policy_id)
+        observation_space, action_space = worker.spaces[policy_id]
         batch = observations.as_column(observation_space, [obs])
         if not observations.finite_rows(batch).all():
             raise ValueError(f"the observation is not finite: {obs}")
-        batch = worker.filters[DEFAULT_POLICY_ID](batch)
-        greedy = {} if explore else {"explore": False}
-        actions = np.asarray(self.get_policy().compute_actions(batch, [], **greedy)[0])
-        if self.config["clip_actions"]:
-            actions = clip_actions(actions, action_space)
-        return actions.astype(action_space.dtype)[0]
+        acting = Acting(policy, action_space, worker.policy_configs[policy_id], explore)
+        choice = act_once(acting, worker.filters[policy_id](batch), state, prev_action, prev_reward)
+        action = observations.as_value(action_space, choice.env_actions[0])
+        if state is None:
+            return action
+        info = {name: column[0] for name, column in choice.columns.items()}
+        return action, [part[0] for part in choice.states], info
 
     def get_policy(self, policy_id: str = DEFAULT_POLICY_ID) -> Policy:
         return self.workers.local_worker().get_policy(policy_id)
 
-    def get_weights(self) -> dict[str, Any]:
-        """A copy of the weights, as `{"default_policy": weights}`."""
+    def get_weights(self, policies: Sequence[str] | None = None) -> dict[str, Any]:
+        """A copy of the weights of all or these policies, as `{"default_policy": weights}`."""
         self.optimizer.pause()
-        return self.workers.local_worker().get_weights()
+        if policies is None:
+            return self.workers.local_worker().get_weights()
+        return {name: self.get_policy(name).get_weights() for name in policies}
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
         """Give every worker these weights."""
@@ -230,6 +315,7 @@ class Trainer:
 
         With `replay`, it also holds the replay memory, if the algorithm has one.
         """
+        self._require_workers("save")
         return str(saving.save(self, checkpoint_dir, replay))
 
     def restore(self, checkpoint_path: str | os.PathLike[str]) -> None:
@@ -237,7 +323,53 @@ class Trainer:
 
         One that cannot be used raises `CheckpointError` and changes nothing.
         """
+        self._require_workers("restore")
         saving.restore(self, checkpoint_path)
+
+    def _require_workers(self, action: str) -> None:
+        if not hasattr(self, "workers"):
+            raise NotImplementedError(f"{self._name} cannot {action}: its _init() made no workers")
+
+    def _get_progress(self) -> dict[str, Any]:
+        return {
+            "iteration": self.iteration,
+            "episodes_total": self._episodes_total,
+            "timesteps_total": self._timesteps_total,
+            "time_total_s": self._time_total_s,
+            "recent_episodes": self._history.get_state(),
+            "taken_over": sorted(self._taken_over),
+            "state": self.state,
+        }
+
+    def _set_progress(self, saved: Mapping[str, Any]) -> None:
+        self._history.set_state(saved["recent_episodes"])
+        self.iteration, self.state = saved["iteration"], saved["state"]
+        self._episodes_total, self._time_total_s = saved["episodes_total"], saved["time_total_s"]
+        self._timesteps_total = saved["timesteps_total"]
+        if (
+            self._hooks.after_init
+            or self._hooks.before_train_step
+            or self._hooks.after_optimizer_step
+        ):
+            self._taken_over.update(saved["taken_over"])
+
+    @contextmanager
+    def _started_anew(self, settings: Mapping[str, Any]) -> Iterator[None]:
+        """With these settings, if there are any. If the block fails, all is as it was."""
+        if not settings:
+            yield
+            return
+        earlier = copy.copy(self)
+        try:
+            del self.workers, self.optimizer
+            self.config = merge(self.config, settings)
+            self._start()
+            yield
+        except BaseException:
+            self.stop()
+            vars(self).update(vars(earlier))
+            raise
+        Trainer.stop(earlier)
 
     def stop(self) -> None:
         """Close the envs and end the actors. The policy can still be read and still acts."""
@@ -285,12 +417,6 @@ def _call(hook: Callable[..., object] | None, *args: Any) -> None:
         hook(*args)
 
 
-def _make_workers(
-    trainer: Trainer, env_creator: EnvCreator, policy: type[Policy], config: Config
-) -> WorkerSet:
-    return WorkerSet(env_creator, policy, config, config["num_workers"])
-
-
 def _make_optimizer(workers: WorkerSet, config: Config) -> PolicyOptimizer:
-    options = {"train_batch_size": config["train_batch_size"], **config["optimizer"]}
-    return SyncSamplesOptimizer(workers, **options)
+    options = {"train_batch_size": config["train_batch_size"]}
+    return make_optimizer(SyncSamplesOptimizer, workers, config, options)

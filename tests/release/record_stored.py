@@ -61,6 +61,9 @@ _COMMANDS = {
         },
     ),
     "a2c-image": ("A2C", "release_user:Pictures", {"env_config": {"shape": [4, 4, 1]}}),
+    "a2c-frames": ("A2C", "release_user:Pictures", {"env_config": {"shape": [2, 4, 4, 1]}}),
+    "ppo-flags": ("PPO", "release_user:Flags", {**_PPO, **_FILTER}),
+    "ppo-offset": ("PPO", "release_user:Offset", _PPO),
     "ppo-custom-model": ("PPO", "Pendulum-v1", {**_PPO, **_CALLBACKS, "model": _CUSTOM}),
 }
 # name: (class in release_user, env, config)

@@ -194,7 +194,7 @@ class Bomb:
         (lambda content: flip(content, len(content) // 2), "altered"),
         (lambda content: content.replace(b'"iteration": 1', b'"iteration": 7'), "altered"),
         (lambda content: content.replace(b'"F32"', b'"I32"'), "altered"),
-        (lambda content: content.replace(b'version":"1"', b'version":"2"'), "version 2.*newer"),
+        (lambda content: content.replace(b'version":"2"', b'version":"3"'), "version 3.*newer"),
         (lambda content: pickle.dumps(Bomb()), "not a checkpoint"),
         (lambda content: safetensors.numpy.save({"a": np.ones(1)}), "no format version"),
     ],

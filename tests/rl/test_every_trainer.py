@@ -89,7 +89,9 @@ def test_a_users_policy_is_trained(name):
 @ANY_TRAINER
 def test_an_action_space_that_it_cannot_handle_is_refused(name):
     refused = [spaces.MultiDiscrete([2, 2]), spaces.Tuple([DISCRETE]), spaces.Box(0, 3, (1,), int)]
-    if "DDPG" in name:
+    if name in ("A2CTrainer", "A3CTrainer", "PPOTrainer"):
+        refused = [spaces.Text(3), spaces.Sequence(DISCRETE)]
+    elif "DDPG" in name:
         refused += [DISCRETE, spaces.Box(-np.inf, np.inf, (1,))]
     elif name in ("DQNTrainer", "ApexTrainer"):
         refused += [CONTINUOUS]

@@ -145,8 +145,8 @@ def test_bad_config_is_named(algorithm, config, message):
 @pytest.mark.parametrize(
     ("kind", "space"),
     [
-        ("action", gym.spaces.MultiBinary(2)),
-        ("action", gym.spaces.Dict(a=gym.spaces.Discrete(2))),
+        ("action", gym.spaces.Text(3)),
+        ("action", gym.spaces.Box(0, 10**6, (1,), int)),
         ("observation", gym.spaces.Text(3)),
         ("observation", gym.spaces.Sequence(gym.spaces.Discrete(2))),
     ],

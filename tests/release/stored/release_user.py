@@ -46,6 +46,18 @@ class Pictures(Noise):
         self.observation_space = gym.spaces.Box(0, 255, tuple(config["shape"]), np.uint8)
 
 
+class Flags(Noise):
+    """The release took `action_mask` for an ordinary part of the observation."""
+
+    observation_space = gym.spaces.Dict(action_mask=gym.spaces.Box(-1, 1, (4,)))
+    action_space = gym.spaces.Discrete(4)
+
+
+class Offset(Noise):
+    observation_space = gym.spaces.Box(-1, 1, (3,))
+    action_space = gym.spaces.Box(-1, 30, (2,))
+
+
 class Normed(torch.nn.Sequential):
     def __init__(self, space, model):
         width = model["custom_options"]["width"]

@@ -1,0 +1,77 @@
+"""Families of envs whose ids work as they are, with the preprocessing that is usual for them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from rl.envs.wrappers import wrap, wrapper_class
+from rl.errors import ConfigError
+
+# From a factory, the env config and the config's wrappers to an env.
+Preset = Callable[[Callable[..., Any], Mapping[str, Any], Sequence[Any]], Any]
+
+# By a mark in the id: the module that registers it, and what to install.
+_FAMILIES = {
+    "ALE/": ("ale_py", "ale-py"),
+    "NoFrameskip-": ("ale_py", "ale-py"),
+    "MinAtar/": ("minatar", "MinAtar"),
+    "MiniGrid-": ("minigrid", "minigrid"),
+    "BabyAI-": ("minigrid", "minigrid"),
+}
+_ATARI_FRAME_SKIP = _ATARI_STACK = 4
+_MINIGRID_LARGEST_CODE = 10
+
+
+def register_family_of(env_id: str) -> None:
+    for mark, (module, package) in _FAMILIES.items():
+        if mark in env_id:
+            if find_spec(module) is None:
+                raise ConfigError(
+                    f"env {env_id!r} needs the package {module}: run pip install {package}"
+                )
+            import_module(module)
+            if module == "minatar" and not any(mark in known for known in gym.registry):
+                import_module("minatar.gym").register_envs()
+
+
+def for_spec(spec: EnvSpec) -> Preset | None:
+    package = spec.entry_point.partition(".")[0] if isinstance(spec.entry_point, str) else ""
+    return {"ale_py": _atari, "minigrid": _minigrid}.get(package)
+
+
+def _atari(make: Callable[..., Any], config: Mapping[str, Any], wrappers: Sequence[Any]) -> Any:
+    """As in Mnih et al. (2015), except that losing a life does not end an episode."""
+    if config.get("obs_type") == "ram":
+        return wrap(make(config), wrappers)
+    skip = 1 if config.get("frameskip", 1) != 1 else _ATARI_FRAME_SKIP
+    given = [wrapper_class(wrapper) for wrapper in wrappers]
+    usual: list[Any] = []
+    if gym.wrappers.AtariPreprocessing not in given:
+        usual.append(["AtariPreprocessing", {"frame_skip": skip}])
+        if gym.wrappers.FrameStackObservation not in given:
+            usual.append(["FrameStackObservation", {"stack_size": _ATARI_STACK}])
+        usual.append(["ClipReward", {"min_reward": -1, "max_reward": 1}])
+    return wrap(make({"frameskip": 1, **config}), [*usual, *wrappers])
+
+
+def _minigrid(make: Callable[..., Any], config: Mapping[str, Any], wrappers: Sequence[Any]) -> Any:
+    """MiniGrid's own wrappers need the whole observation, so the image is taken after them."""
+    homes = [getattr(wrapper_class(wrapper), "__module__", "") for wrapper in wrappers]
+    own = max((i + 1 for i, home in enumerate(homes) if home.startswith("minigrid.")), default=0)
+    return wrap(make(config), [*wrappers[:own], _image_alone, *wrappers[own:]])
+
+
+def _image_alone(env: Any) -> Any:
+    space = env.observation_space
+    if not (isinstance(space, gym.spaces.Dict) and "mission" in space.spaces):
+        return env
+    image: Any = space["image"]
+    if image == env.unwrapped.observation_space["image"]:
+        # It holds small codes, which its bound of 255 would scale down to almost nothing.
+        image = gym.spaces.Box(0, _MINIGRID_LARGEST_CODE, image.shape, np.uint8)
+    return gym.wrappers.TransformObservation(env, lambda seen: seen["image"], image)

@@ -1,0 +1,50 @@
+"""Each way of sampling gives the same weights on both runtimes."""
+
+import cloudpickle
+import numpy as np
+import pytest
+
+import rl
+from tests.rl.envs import toys
+from tests.rl.envs.test_actions import WISHES
+
+FILTERED = {"observation_filter": "MeanStdFilter"}
+CASES = {
+    "vector": (rl.PPOTrainer, "CartPole-v1", {"vector_env": True, **FILTERED}),
+    "agents with memory": (rl.A2CTrainer, toys.Relay, {"model": {"use_lstm": True}, **FILTERED}),
+    "masks": (
+        rl.DQNTrainer,
+        toys.Masked,
+        {"learning_starts": 50, "env_wrappers": ["NormalizeReward"]},
+    ),
+    "policies": (
+        rl.DQNTrainer,
+        toys.Opposites,
+        {"learning_starts": 50, "multiagent": toys.TWO_POLICIES},
+    ),
+    "nested": (
+        rl.PPOTrainer,
+        toys.Wish,
+        {"env_config": dict(zip(("space", "wish"), WISHES["nested"], strict=True))},
+    ),
+}
+SLOW = ("masks", "policies", "nested")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CASES]
+)
+def test_the_weights_are_the_same_on_miniray_and_ray(name, rl_on, both_runtimes):
+    trainer_class, env, config = CASES[name]
+    config, weights = {**config, "num_workers": 1, "seed": 0, "timesteps_per_iteration": 200}, []
+    for runtime in ("miniray", "ray"):
+        with rl_on(runtime) as api:
+            pickler = getattr(api, "cloudpickle", cloudpickle)
+            pickler.register_pickle_by_value(toys)
+            try:
+                with trainer_class(config, env) as trainer:
+                    trainer.train(), trainer.train()
+                    weights.append(trainer.get_weights())
+            finally:
+                pickler.unregister_pickle_by_value(toys)
+    np.testing.assert_equal(*weights)
