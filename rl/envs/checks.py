@@ -33,7 +33,7 @@ def row_maker(space: gym.Space[Any], rows: tuple[int, ...] = ()) -> Callable[[An
         return make_parts
 
     def make_column(batch: Any) -> np.ndarray:
-        column = observations.zeros(space, *rows)
+        column = observations.zeros(space, rows[0])
         _write_fields(column, make_parts(batch))
         return column
 

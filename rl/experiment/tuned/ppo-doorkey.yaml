@@ -11,5 +11,5 @@ config:
   num_sgd_iter: 4
   gamma: 0.99
   lambda: 0.95
-  lr: 1e-3
+  lr: 0.001
   entropy_coeff: 0.01

@@ -9,7 +9,7 @@ config:
   num_envs_per_worker: 8
   train_batch_size: 1024
   num_sgd_iter: 6
-  lr_schedule: [[0, 2e-3], [500000, 0]]
+  lr_schedule: [[0, 0.002], [500000, 0]]
   model:
     use_lstm: true
     lstm_cell_size: 32

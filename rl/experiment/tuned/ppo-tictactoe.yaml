@@ -8,5 +8,5 @@ config:
   sample_batch_size: 256
   train_batch_size: 2048
   num_sgd_iter: 4
-  lr: 2e-3
+  lr: 0.002
   entropy_coeff: 0.1
