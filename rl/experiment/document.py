@@ -24,8 +24,12 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-# Text pasted from a web page has no-break spaces in its indents and after its keys.
-_LAYOUT = re.compile(r'^[ \t\xa0]*(?:"?\w+"?:[ \xa0]+)?', re.MULTILINE)
+# Text pasted from a web page has no-break spaces in its indents, after its keys and dashes, and
+# in its one-line lists. Those within quotes are the user's own.
+_LAYOUT = re.compile(
+    r"""^[ \t\xa0]*(?:-[ \xa0]+)*(?:"?\w+"?:[ \xa0]+)?(?:[\[{].*)?""", re.MULTILINE
+)
+_QUOTED_OR_NO_BREAK = re.compile(r"""("(?:\\.|[^"\\])*"|'[^']*')|\xa0""")
 _DIGITS = "[0-9]+(?:_[0-9]+)*"
 _INTEGER = re.compile(rf"[-+]?{_DIGITS}")
 _FLOAT = re.compile(rf"[-+]?(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?[0-9]+)?")
@@ -65,7 +69,11 @@ def _decode(data: bytes) -> str:
     if "\0" in text:
         raise ConfigError("not text in UTF-8, or in UTF-16 with a byte-order mark")
     text = re.sub("\r+\n?", "\n", text)
-    return _LAYOUT.sub(lambda layout: layout[0].replace("\xa0", " "), text)
+    return _LAYOUT.sub(lambda layout: _QUOTED_OR_NO_BREAK.sub(_plain_space, layout[0]), text)
+
+
+def _plain_space(found: re.Match[str]) -> str:
+    return found[1] or " "
 
 
 def _checked_text(text: str, keys: _Keys) -> str:

@@ -120,3 +120,10 @@ def test_flags_override_the_file_and_the_resolved_config_repeats_the_run(tmp_pat
 def test_a_mistyped_tuned_config_gets_the_nearest():
     with pytest.raises(ConfigError, match="did you mean 'ppo-pendulum'"):
         find_config("ppo_pendulm")
+
+
+def test_no_break_spaces_part_the_items_of_a_list_and_stay_within_quotes(tmp_path):
+    text = "config:\n  env_config:\n    a: [x, 'y, z', {k: 1}]\n    b:\n      - x\n      - k: 1\n"
+    (tmp_path / "a.yaml").write_text(text.replace(" ", "\xa0"), encoding="utf-8")
+    given = read_experiment(tmp_path / "a.yaml").config["env_config"]
+    assert given == {"a": ["x", "y,\xa0z", {"k": 1}], "b": ["x", {"k": 1}]}
