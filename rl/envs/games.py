@@ -144,6 +144,8 @@ class BaseEnvGames:
             self._is_resuming = bool(self._awaiting)
 
     def poll(self) -> Mapping[Hashable, Turn]:
+        if isinstance(self._env, _Polled):  # four values cannot tell every kind of ending
+            return self._env.games.poll()
         if self._is_resuming:  # these envs have reported, and still wait for their actions
             self._is_resuming = False
             return {key: self.restart(key) or turn for key, turn in list(self._awaiting.items())}
@@ -194,8 +196,9 @@ class _Polled(BaseEnv):
             obs[index], rewards[index] = turn.obs, dict.fromkeys(turn.obs) | dict(turn.rewards)
             dones[index] = {agent: agent in turn.ends for agent in (*turn.obs, *turn.ends, ALL)}
             infos[index] = {agent: turn.infos.get(agent, {}) for agent in turn.obs}
-            for agent in filter(turn.ends.get, turn.obs):
-                infos[index][agent] = {**infos[index][agent], TRUNCATED: True}
+            for agent in turn.obs:
+                if turn.ends.get(agent, turn.ends.get(ALL)):
+                    infos[index][agent] = {**infos[index][agent], TRUNCATED: True}
         return obs, rewards, dones, infos, {}
 
     def send_actions(self, action_dict: ByEnv) -> None:
