@@ -80,22 +80,19 @@ class GameSampler:
         return [(play.episode, play.take_fragments()) for play in plays], taken
 
     def play(self, shares: Sequence[int]) -> Iterator[GameMetrics]:
-        """So many episodes of each env, keeping no rows."""
-        unassigned, left = list(shares), dict[Hashable, int]()
-        while any(unassigned) or any(left.values()):
+        """The first `sum(shares)` episodes to begin, since a BaseEnv's envs may come and go."""
+        left = sum(shares)
+        first_unwanted = self._seeds.first_episode_id + left
+        while left:
             self._step()
             self._ended.clear()
-            for env_id, episode in self._take_finished():
-                if env_id not in left:
-                    left[env_id] = unassigned.pop(0) if unassigned else 0
-                if not left[env_id] and unassigned and len(self._games.members) < len(shares):
-                    left[env_id] = unassigned.pop(0)  # a BaseEnv may have fewer envs than that
-                if left[env_id]:
-                    left[env_id] -= 1
+            for episode in self._take_finished():
+                if episode.episode_id < first_unwanted:
+                    left -= 1
                     yield _metrics(episode)
 
     def take_finished(self) -> list[GameMetrics]:
-        return [_metrics(episode) for _, episode in self._take_finished()]
+        return [_metrics(episode) for episode in self._take_finished()]
 
     def get_state(self) -> list[Any]:
         return self._seeds.get_state()
@@ -109,11 +106,11 @@ class GameSampler:
         self._plays: dict[Hashable, _Play] = {}
         self._waiting: dict[Hashable, list[Trajectory]] = {}
         self._ended = []
-        self._finished: list[tuple[Hashable, Episode]] = []
+        self._finished: list[Episode] = []
         self._to_restart: list[Hashable] = []
         self._has_begun = False
 
-    def _take_finished(self) -> list[tuple[Hashable, Episode]]:
+    def _take_finished(self) -> list[Episode]:
         finished, self._finished = self._finished, []
         return finished
 
@@ -187,7 +184,7 @@ class GameSampler:
         if ALL in ends:
             self._notify("on_episode_end", play)
             self._ended.append(self._plays.pop(env_id))
-            self._finished.append((env_id, play.episode))
+            self._finished.append(play.episode)
             self._to_restart.append(env_id)
         else:
             self._waiting[env_id] = waiting

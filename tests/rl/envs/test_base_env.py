@@ -6,6 +6,37 @@ import rl
 from tests.rl.envs.toys import LOCAL, Opposites
 
 
+class Queued(rl.BaseEnv):
+    """Episodes of three steps that pay 1 each. One env reports at a time, and only once."""
+
+    observation_space, action_space = Opposites.observation_space, Opposites.action_space
+
+    def __init__(self, count=1, keeps_ids=True):
+        self.keeps_ids, self.steps, self.ready, self.polls = keeps_ids, {}, [], 0
+        for key in range(count):
+            self.open(key)
+
+    def open(self, key):
+        self.steps[key] = 0
+        self.ready.append(key)
+
+    def poll(self):
+        self.polls += 1
+        assert self.ready and self.polls < 500, "this would never end"
+        key = self.ready.pop(0)
+        steps = self.steps[key]
+        if steps == 3:
+            self.open(key if self.keeps_ids else len(self.steps))
+        values = {"a": 0}, {"a": 1 if steps else None}, {"__all__": steps == 3}, {}
+        return *({key: value} for value in values), {}
+
+    def send_actions(self, actions):
+        for key in actions:
+            assert key not in self.ready
+            self.steps[key] += 1
+            self.ready.append(key)
+
+
 @pytest.mark.parametrize("last", [{0: 0, 1: 0}, {0: 0}, {}])
 def test_a_converted_game_that_is_cut_off_is_not_terminated(last):
     class Cut(Opposites):
@@ -21,3 +52,8 @@ def test_a_converted_game_that_is_cut_off_is_not_terminated(last):
     env.poll()
     env.send_actions({0: {0: 0, 1: 0}})
     assert env.poll()[3] == {0: {agent: {"TimeLimit.truncated": True} for agent in last}}
+
+
+def test_evaluation_ends_when_each_episode_has_an_env_id_of_its_own():
+    with rl.PPOTrainer(LOCAL, lambda: Queued(2, keeps_ids=False)) as trainer:
+        assert trainer.evaluate(5)["episode_reward_mean"] == 3
