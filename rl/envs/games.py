@@ -134,21 +134,33 @@ class BaseEnvGames:
         self.first: Game | DeclaredSpaces = (
             env.games.first if isinstance(env, _Polled) else DeclaredSpaces(env)
         )
+        self._can_reset = type(env).try_reset is not BaseEnv.try_reset
         self._awaiting: dict[Hashable, Turn] = {}
-        self._is_resuming = False
+        self._stepping: set[Hashable] = set()
+        # Envs that were in the middle of an episode at `begin`.
+        self._stale: set[Hashable] = set()
 
     def begin(self, rngs: Sequence[np.random.Generator]) -> None:
         if isinstance(self._env, _Polled):
             self._env.begin([rngs[0]] * self.count)
         else:
-            self._is_resuming = bool(self._awaiting)
+            self._stale = self._stepping | self._awaiting.keys()
 
     def poll(self) -> Mapping[Hashable, Turn]:
         if isinstance(self._env, _Polled):  # four values cannot tell every kind of ending
             return self._env.games.poll()
-        if self._is_resuming:  # these envs have reported, and still wait for their actions
-            self._is_resuming = False
-            return {key: self.restart(key) or turn for key, turn in list(self._awaiting.items())}
+        unanswered = {key: turn for key, turn in self._awaiting.items() if key in self._stale}
+        turns = unanswered or self._reports()
+        for key in [key for key in turns if key in self._stale]:
+            self._stale.remove(key)
+            turn = turns.pop(key)
+            if not (self._can_reset or ALL in turn.ends):
+                turns[key] = Turn(turn.obs, ends=turn.ends)
+            elif first := self.restart(key):
+                turns[key] = first
+        return turns
+
+    def _reports(self) -> dict[Hashable, Turn]:
         result = self._env.poll()
         if not (isinstance(result, tuple | list) and len(result) in (5, 6)):
             raise TypeError(
@@ -162,11 +174,13 @@ class BaseEnvGames:
             env_id: as_turn(self._env, *(each.get(env_id) or {} for each in values))
             for env_id in {**values[0], **values[2]}
         }
-        self._awaiting |= {key: Turn(turn.obs) for key, turn in turns.items()}
+        self._awaiting |= turns
+        self._stepping -= turns.keys()
         return turns
 
     def send(self, actions: ByEnv) -> None:
         self._awaiting.clear()
+        self._stepping.update(actions)
         self._env.send_actions(actions)
 
     def restart(self, env_id: Hashable) -> Turn | None:

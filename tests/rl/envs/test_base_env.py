@@ -57,3 +57,32 @@ def test_a_converted_game_that_is_cut_off_is_not_terminated(last):
 def test_evaluation_ends_when_each_episode_has_an_env_id_of_its_own():
     with rl.PPOTrainer(LOCAL, lambda: Queued(2, keeps_ids=False)) as trainer:
         assert trainer.evaluate(5)["episode_reward_mean"] == 3
+
+
+class Resettable(Queued):
+    def try_reset(self, env_id):
+        self.ready = [key for key in self.ready if key != env_id]
+        self.steps[env_id] = 0
+        return {"a": 0}
+
+    def poll(self):
+        result = super().poll()
+        [(key, dones)] = result[2].items()
+        if dones["__all__"]:
+            self.ready.remove(key)
+        return result
+
+
+@pytest.mark.parametrize("make", [Queued, Resettable, lambda: Resettable(3)])
+def test_a_later_evaluation_or_a_restore_begins_whole_episodes(make, tmp_path):
+    with rl.PPOTrainer(
+        {**LOCAL, "sample_batch_size": 9, "num_envs_per_worker": 1}, make
+    ) as trainer:
+        for episodes in (1, 4, 2):
+            figures = trainer.evaluate(episodes)
+            assert figures["episode_reward_min"] == figures["episode_len_mean"] == 3
+        worker = trainer.workers.local_worker()
+        worker.sample()
+        trainer.restore(trainer.save(tmp_path))
+        worker.sample()
+        assert {episode[:2] for episode in worker.get_metrics()} == {(3, 3)}
