@@ -128,13 +128,17 @@ class GameList:
 
 
 class BaseEnvGames:
-    def __init__(self, env: BaseEnv, count: int) -> None:
+    def __init__(self, env: BaseEnv, count: int, cuts_episodes: bool = False) -> None:
         self._env, self.count = env, len(env.get_unwrapped()) or count
         self.members: Sequence[Any] = [env]
         self.first: Game | DeclaredSpaces = (
             env.games.first if isinstance(env, _Polled) else DeclaredSpaces(env)
         )
         self._can_reset = type(env).try_reset is not BaseEnv.try_reset
+        if cuts_episodes and not self._can_reset:
+            raise ConfigError(
+                f"horizon cannot end the episodes of {type(env).__name__}, which has no try_reset()"
+            )
         self._awaiting: dict[Hashable, Turn] = {}
         self._stepping: set[Hashable] = set()
         # Envs that were in the middle of an episode at `begin`.

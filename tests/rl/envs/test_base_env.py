@@ -86,3 +86,8 @@ def test_a_later_evaluation_or_a_restore_begins_whole_episodes(make, tmp_path):
         trainer.restore(trainer.save(tmp_path))
         worker.sample()
         assert {episode[:2] for episode in worker.get_metrics()} == {(3, 3)}
+
+
+def test_a_horizon_needs_try_reset():
+    with pytest.raises(rl.ConfigError, match=r"Queued, which has no try_reset"):
+        rl.PPOTrainer({**LOCAL, "horizon": 2}, Queued)
