@@ -1,10 +1,13 @@
 """PettingZoo's parallel and turn-based envs, as games."""
 
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from rl.envs import checks
 from rl.envs.multi_agent import ALL, AgentId, ByAgent, Game, Spaces, Turn, as_turn
+from rl.errors import ConfigError
+from rl.observations import MASK_KEY
 
 
 def as_game(env: object) -> Game | None:
@@ -14,6 +17,15 @@ def as_game(env: object) -> Game | None:
     if isinstance(env, pettingzoo.ParallelEnv):
         return _Parallel(env)
     return _TurnBased(env) if isinstance(env, pettingzoo.AECEnv) else None
+
+
+def refuse_mask_in_info(env: object, info: Any) -> None:
+    """PettingZoo allows a mask there, where no policy sees it."""
+    if isinstance(info, Mapping) and MASK_KEY in info and as_game(env):
+        raise ConfigError(
+            f"{env} gives its {MASK_KEY} in the info, so illegal actions would be taken; wrap it "
+            f"to give a Dict observation with the key {MASK_KEY!r}, or set mask_actions to false"
+        )
 
 
 class _Agents:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl import observations
-from rl.envs import checks
+from rl.envs import checks, petting_zoo
 from rl.envs.games import Games
 from rl.envs.infos import own_copy
 from rl.envs.multi_agent import ALL, AgentId, Turn
@@ -217,6 +217,8 @@ class GameSampler:
                 if end is not None:
                     continue
                 seat = self._seats[self._policy_id(play, agent)]
+                if seat.lacks_mask:
+                    petting_zoo.refuse_mask_in_info(play.env, turn.infos.get(agent))
                 trajectory = play.latest[agent] = Trajectory(agent, len(play.trajectories), seat)
                 play.trajectories.append(trajectory)
             info = turn.infos.get(agent, {})

@@ -24,6 +24,8 @@ class Seat:
         policy, self._filter = roster.policies[policy_id], roster.filters[policy_id]
         self.acting = Acting(policy, self.action_space, roster.configs[policy_id], explore)
         self._keeps_raw = isinstance(policy, FiltersWhenLearning)
+        wants_masks = roster.configs[policy_id]["mask_actions"]
+        self.lacks_mask = wants_masks and observations.mask_path(self._space) is None
         self._as_row = checks.row_maker(self._space)
         self._blank = observations.zeros(self._space, 1)
 

@@ -196,3 +196,16 @@ def test_a_config_file_trains_evaluates_and_exports_one_policy(tmp_path, capsys)
     assert main(["export", run, "--trust-code", "--out", out]) == 2
     assert main(["export", run, "--trust-code", "--out", out, "--policy", "p1"]) == 0
     assert torch.export.load(out).module()(torch.zeros(2, dtype=torch.int64)).tolist() == [1, 1]
+
+
+def test_a_mask_that_pettingzoo_gives_in_the_info_is_not_ignored_in_silence():
+    game = pytest.importorskip("pettingzoo.classic.rps.rps")
+
+    class NoRock(game.raw_env):
+        def reset(self, seed=None, options=None):
+            super().reset(seed, options)
+            self.infos = {agent: {"action_mask": np.int8([0, 1, 1])} for agent in self.agents}
+
+    with pytest.raises(rl.ConfigError, match="action_mask in the info"):
+        rl.RolloutWorker(NoRock, rl.PPOPolicy).sample()
+    assert rl.RolloutWorker(NoRock, rl.PPOPolicy, policy_config={"mask_actions": False}).sample()
