@@ -9,7 +9,7 @@ import numpy as np
 from rl import observations
 from rl.envs import checks
 from rl.envs.infos import own_copy, recorded_return
-from rl.envs.wrappers import layers
+from rl.envs.wrappers import recorder_of
 
 _FLAGS = (bool, np.bool_)
 _NUMBERS = (float, int, np.floating, np.integer)
@@ -64,10 +64,7 @@ class EnvList:
         self.observation_space: gym.Space[Any] = envs[0].observation_space
         self.action_space: gym.Space[Any] = envs[0].action_space
         self._as_row = checks.row_maker(self.observation_space)
-        self._recorders = [
-            [each for each in layers(env) if isinstance(each, gym.wrappers.RecordEpisodeStatistics)]
-            for env in envs
-        ]
+        self._recorders = [recorder_of(env) for env in envs]
         self._given: list[Any] = [None] * self.count
         self._step = Step(
             observations.zeros(self.observation_space, self.count),
@@ -115,9 +112,9 @@ class EnvList:
 
     def own_returns(self, indices: np.ndarray, sums: np.ndarray) -> np.ndarray:
         for place, index in enumerate(indices.tolist()):
-            if recorders := self._recorders[index]:
+            if recorder := self._recorders[index]:
                 # Not from the info, which lacks it when `horizon` ends the episode.
-                sums[place : place + 1] = recorders[-1].episode_returns
+                sums[place : place + 1] = recorder.episode_returns
             elif (recorded := recorded_return(self._step.infos[index])) is not None:
                 sums[place : place + 1] = recorded
         return sums

@@ -11,7 +11,7 @@ from rl import observations
 from rl.envs import checks
 from rl.envs.batch import Step
 from rl.envs.infos import STATISTICS_KEYS, by_env, recorded_return
-from rl.envs.wrappers import layers
+from rl.envs.wrappers import layers, recorder_of, singles_of
 from rl.errors import ConfigError
 
 _FINAL_KEYS = ("final_obs", "_final_obs", "final_info", "_final_info")
@@ -84,6 +84,10 @@ class GymVector:
             if recorded is not None and np.size(recorded) == self.count:
                 has_one = np.asarray(source.get(f"_{key}", self._ended))[indices]
                 sums[has_one] = np.ravel(recorded)[indices[has_one]]
+        if singles := singles_of(self._core):
+            for place in np.flatnonzero(~self._ended[indices]):  # cut by horizon, so in no info
+                if recorder := recorder_of(singles[indices[place]]):
+                    sums[place] = recorder.episode_returns
         return sums
 
     def view(self, index: int) -> tuple[Any, Any, Any]:

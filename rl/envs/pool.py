@@ -66,19 +66,17 @@ class EnvPool:
         return GameList(list(self.members))
 
     def for_each(self, func: Callable[[Any], T]) -> list[T]:
-        envs = self.members
-        if envs and isinstance(envs[0], VectorEnv | BaseEnv):
-            envs = envs[0].get_unwrapped() or envs
-        elif self.is_vector:
+        envs = self._wrapped()
+        if envs and is_vector_env(envs[0]):
             envs = getattr(wrappers.layers(envs[0])[-1], "envs", None) or envs
         return [wrappers.reaching_inside(func, env) for env in envs]
 
     def get_statistics(self) -> dict[str, Any]:
         """Those of the first env's normalising wrappers."""
-        return wrappers.get_statistics(self.members[0]) if self.members else {}
+        return wrappers.get_statistics(self._wrapped()[0]) if self.members else {}
 
     def set_statistics(self, statistics: Mapping[str, Any], frozen: bool = False) -> None:
-        for env in self.members:
+        for env in self._wrapped():
             wrappers.set_statistics(env, statistics, frozen)
 
     def close(self) -> None:
@@ -88,3 +86,9 @@ class EnvPool:
                 env.stop()
             else:
                 close_env(env)
+
+    def _wrapped(self) -> list[Any]:
+        """The objects that may have gymnasium's wrappers."""
+        if self.members and isinstance(self.members[0], VectorEnv | BaseEnv):
+            return self.members[0].get_unwrapped() or self.members
+        return self.members

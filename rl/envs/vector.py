@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from rl import observations
-from rl.envs import checks
+from rl.envs import checks, wrappers
 from rl.envs.batch import Step
 from rl.envs.infos import own_copy, recorded_return
 from rl.errors import ConfigError
@@ -72,7 +72,7 @@ def fill_up(envs: Sequence[Any], make_env: Callable[[int], Any] | None, count: i
 class _Wrapped(VectorEnv):
     def __init__(self, envs: list[Any], observation_space: Any, action_space: Any) -> None:
         checks.refuse_shared(envs)
-        self.envs, self.num_envs = envs, len(envs)
+        self.envs, self.num_envs = [wrappers.wrap(env, ()) for env in envs], len(envs)
         self.observation_space = observation_space or envs[0].observation_space
         self.action_space = action_space or envs[0].action_space
 
@@ -163,8 +163,11 @@ class VectorBatch:
         return self._obs
 
     def own_returns(self, indices: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        singles = self._env.envs if isinstance(self._env, _Wrapped) else []
         for place, index in enumerate(indices.tolist()):
-            if (recorded := recorded_return(self._infos[index])) is not None:
+            if singles and (recorder := wrappers.recorder_of(singles[index])):
+                sums[place : place + 1] = recorder.episode_returns
+            elif (recorded := recorded_return(self._infos[index])) is not None:
                 sums[place : place + 1] = recorded
         return sums
 

@@ -24,10 +24,25 @@ def layers(env: Any) -> list[Any]:
     return [env, *layers(env.env)] if is_wrapper else [env]
 
 
+def singles_of(env: Any) -> list[Any]:
+    """The envs inside a gymnasium vector env, if they are in this process."""
+    core = layers(env)[-1]
+    return core.envs if isinstance(core, gym.vector.SyncVectorEnv) else []
+
+
+def recorder_of(env: Any) -> Any:
+    """A single env's innermost `RecordEpisodeStatistics`, or None."""
+    record = gym.wrappers.RecordEpisodeStatistics
+    return next((layer for layer in reversed(layers(env)) if isinstance(layer, record)), None)
+
+
 def wrap(env: Any, wrappers: Sequence[Any]) -> Any:
     """`env` in each of `wrappers`, the first innermost, with a record of its own returns."""
     is_vector = isinstance(env, gym.vector.VectorEnv)
-    if is_vector or isinstance(env, gym.Env):
+    singles = [_recording_own_returns(each, gym.wrappers, False) for each in singles_of(env)]
+    if any(map(recorder_of, singles)):
+        singles_of(env)[:] = [_recording_own_returns(each, gym.wrappers, True) for each in singles]
+    elif is_vector or isinstance(env, gym.Env):
         env = _recording_own_returns(env, _home(is_vector), bool(wrappers))
     for wrapper in wrappers:
         cls = wrapper_class(wrapper, is_vector)
@@ -90,15 +105,14 @@ def set_statistics(env: Any, statistics: Mapping[str, Any], frozen: bool = False
 
 
 def _running(env: Any) -> list[tuple[str, Any, Any]]:
-    *outer, core = layers(env)
     found = [
         (name, layer, vars(layer)[name])
-        for layer in outer
+        for layer in layers(env)[:-1]
         for name in _RUNNING
         if all(hasattr(vars(layer).get(name), moment) for moment in _MOMENTS)
     ]
-    singles = core.envs if isinstance(core, gym.vector.SyncVectorEnv) else []
-    return found + [each for single in singles for each in _running(single)]
+    # The first env comes last, so that its statistics are the ones kept under each name.
+    return found + [each for single in reversed(singles_of(env)) for each in _running(single)]
 
 
 def _home(is_vector: bool) -> Any:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rl import observations
-from rl.envs import checks, petting_zoo
+from rl.envs import checks, petting_zoo, wrappers
 from rl.envs.games import Games
 from rl.envs.infos import own_copy
 from rl.envs.multi_agent import ALL, AgentId, Turn
@@ -182,6 +182,9 @@ class GameSampler:
         if is_step:
             self._notify("on_episode_step", play)
         if ALL in ends:
+            if recorder := wrappers.recorder_of(play.env):  # a gymnasium env, with one agent
+                own = play.episode.total_reward = float(recorder.episode_returns)
+                play.episode.agent_rewards = dict.fromkeys(play.episode.agent_rewards, own)
             self._notify("on_episode_end", play)
             self._ended.append(self._plays.pop(env_id))
             self._finished.append(play.episode)

@@ -142,3 +142,42 @@ def test_a_restored_agent_keeps_the_settings_that_it_acts_by(tmp_path):
         assert len({int(trainer.compute_action(seen)) for _ in range(99)}) == 5
     with pytest.raises(rl.CheckpointError, match="must keep its own mask_actions"):
         rl.load_trainer(path, trust_code=True, config_overrides={"mask_actions": True})
+
+
+def normalised(index=0):
+    return gym.wrappers.NormalizeReward(Clock())
+
+
+def in_step(mode):
+    return lambda: gym.vector.SyncVectorEnv([normalised] * 2, autoreset_mode=mode)
+
+
+def in_a_vector_env():
+    return rl.VectorEnv.wrap(normalised, num_envs=2)
+
+
+@pytest.mark.parametrize(
+    ("env", "config", "own"),
+    [
+        *[(in_step(mode), {}, 6) for mode in gym.vector.AutoresetMode],
+        *[(in_step(mode), {"horizon": 2}, 3) for mode in gym.vector.AutoresetMode],
+        (in_step(gym.vector.AutoresetMode.NEXT_STEP), {"env_wrappers": ["NormalizeReward"]}, 6),
+        (in_a_vector_env, {}, 6),
+        (in_a_vector_env, {"horizon": 2}, 3),
+        (normalised, {"multiagent": {"policies": ["only"]}}, 6),
+    ],
+)
+def test_returns_and_statistics_are_reached_inside_any_kind_of_env(env, config, own, tmp_path):
+    def counts(trainer):
+        return trainer.workers.local_worker().foreach_env(lambda env: env.return_rms.count)
+
+    config = {**LOCAL, "sample_batch_size": 12, "num_envs_per_worker": 2, **config}
+    with rl.PPOTrainer(config, env) as trainer:
+        worker = trainer.workers.local_worker()
+        worker.sample()
+        assert {episode.episode_reward for episode in worker.get_metrics()} == {own}
+        assert trainer.evaluate(2)["episode_reward_mean"] == own
+        path, learned = trainer.save(tmp_path), counts(trainer)[0]
+    with rl.PPOTrainer(config, env) as trainer:
+        trainer.restore(path)
+        assert counts(trainer) == [learned] * 2
