@@ -82,7 +82,10 @@ def make_env(creator: EnvCreator, context: EnvContext, config: Mapping[str, Any]
                 "vector_env needs env to be a gymnasium id; "
                 "a class or function may return a vector env without it"
             )
-        return wrap(creator.vector(context), wrappers)
+        make = partial(creator.vector, context.num_envs)
+        if config["env_preset"] and (preset := presets.for_vector_spec(creator.spec)):
+            return preset(make, context, wrappers)
+        return wrap(make(context), wrappers)
     if config["env_preset"] and (preset := preset_of(creator)):
         return preset(creator, context, wrappers)
     return wrap(creator(context), wrappers)
@@ -115,13 +118,13 @@ class _Registered:
     def __call__(self, config: Mapping[str, Any]) -> Any:
         return self._make(gym.make, config)
 
-    def vector(self, config: EnvContext) -> Any:
+    def vector(self, count: int, config: Mapping[str, Any]) -> Any:
         if self.spec.vector_entry_point is None:
             raise ConfigError(
                 f"vector_env is set, but {self.spec.id!r} has no vector form of its own; "
                 "leave it out, and num_envs_per_worker single envs step together"
             )
-        return self._make(partial(gym.make_vec, num_envs=config.num_envs), config)
+        return self._make(partial(gym.make_vec, num_envs=count), config)
 
     def _make(self, make: Callable[..., Any], config: Mapping[str, Any]) -> Any:
         try:

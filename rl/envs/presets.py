@@ -40,8 +40,25 @@ def register_family_of(env_id: str) -> None:
 
 
 def for_spec(spec: EnvSpec) -> Preset | None:
-    package = spec.entry_point.partition(".")[0] if isinstance(spec.entry_point, str) else ""
-    return {"ale_py": _atari, "minigrid": _minigrid}.get(package)
+    return {"ale_py": _atari, "minigrid": _minigrid}.get(_package(spec))
+
+
+def for_vector_spec(spec: EnvSpec) -> Preset | None:
+    return _atari_vector if _package(spec) == "ale_py" else None
+
+
+def _package(spec: EnvSpec) -> str:
+    return spec.entry_point.partition(".")[0] if isinstance(spec.entry_point, str) else ""
+
+
+def _atari_vector(
+    make: Callable[..., Any], config: Mapping[str, Any], wrappers: Sequence[Any]
+) -> Any:
+    """ALE's vector env preprocesses by itself, but would clip rewards before they are recorded."""
+    if "reward_clipping" in config:
+        return wrap(make(config), wrappers)
+    clip = ["TransformReward", {"func": lambda rewards: np.clip(rewards, -1, 1)}]
+    return wrap(make({**config, "reward_clipping": False}), [clip, *wrappers])
 
 
 def _atari(make: Callable[..., Any], config: Mapping[str, Any], wrappers: Sequence[Any]) -> Any:

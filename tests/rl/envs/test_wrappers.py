@@ -181,3 +181,16 @@ def test_returns_and_statistics_are_reached_inside_any_kind_of_env(env, config, 
     with rl.PPOTrainer(config, env) as trainer:
         trainer.restore(path)
         assert counts(trainer) == [learned] * 2
+
+
+def test_the_vector_form_of_atari_learns_from_clipped_rewards_and_reports_the_score():
+    pytest.importorskip("ale_py")
+    worker = rl.RolloutWorker(
+        "ALE/SpaceInvaders-v5",
+        rl.PPOPolicy,
+        batch_steps=230,
+        env_config={"max_num_frames_per_episode": 900},
+        policy_config={"vector_env": True, "seed": 0},
+    )
+    rewards = worker.sample()["rewards"]
+    assert rewards.max() == 1 and worker.get_metrics()[0].episode_reward > rewards.sum()
