@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from rl.envs.wrappers import wrap, wrapper_class
+from rl.envs.wrappers import layers, wrap, wrapper_class
 from rl.errors import ConfigError
 
 # From a factory, the env config and the config's wrappers to an env.
@@ -25,6 +25,10 @@ _FAMILIES = {
 }
 _ATARI_FRAME_SKIP = _ATARI_STACK = 4
 _MINIGRID_LARGEST_CODE = 10
+_MINIGRID_KEEPS_CODES = {
+    *("DictObservationSpaceWrapper", "DirectionObsWrapper", "FlatObsWrapper", "FullyObsWrapper"),
+    *("ImgObsWrapper", "OneHotPartialObsWrapper", "ViewSizeWrapper"),
+}
 
 
 def register_family_of(env_id: str) -> None:
@@ -85,10 +89,21 @@ def _minigrid(make: Callable[..., Any], config: Mapping[str, Any], wrappers: Seq
 
 def _image_alone(env: Any) -> Any:
     space = env.observation_space
-    if not (isinstance(space, gym.spaces.Dict) and "mission" in space.spaces):
-        return env
-    image: Any = space["image"]
-    if image == env.unwrapped.observation_space["image"]:
-        # It holds small codes, which its bound of 255 would scale down to almost nothing.
-        image = gym.spaces.Box(0, _MINIGRID_LARGEST_CODE, image.shape, np.uint8)
-    return gym.wrappers.TransformObservation(env, lambda seen: seen["image"], image)
+    if isinstance(space, gym.spaces.Dict) and "mission" in space.spaces:
+        image = _with_true_bound(space["image"], env)
+        return gym.wrappers.TransformObservation(env, lambda seen: seen["image"], image)
+    if (bounded := _with_true_bound(space, env)) is not space:
+        return gym.wrappers.TransformObservation(env, lambda seen: seen, bounded)
+    return env
+
+
+def _with_true_bound(space: gym.Space[Any], env: Any) -> gym.Space[Any]:
+    """A grid holds small codes, which its bound of 255 would scale down to almost nothing."""
+    is_bytes = isinstance(space, gym.spaces.Box) and space.dtype == np.uint8
+    changers = {
+        type(each).__name__ for each in layers(env) if isinstance(each, gym.ObservationWrapper)
+    }
+    if not (is_bytes and changers <= _MINIGRID_KEEPS_CODES):
+        return space
+    largest = 1 if "OneHotPartialObsWrapper" in changers else _MINIGRID_LARGEST_CODE
+    return gym.spaces.Box(0, largest, space.shape, np.uint8)

@@ -194,3 +194,14 @@ def test_the_vector_form_of_atari_learns_from_clipped_rewards_and_reports_the_sc
     )
     rewards = worker.sample()["rewards"]
     assert rewards.max() == 1 and worker.get_metrics()[0].episode_reward > rewards.sum()
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "bound"),
+    [("ImgObs", 10), ("FullyObs", 10), ("OneHotPartialObs", 1), ("RGBImgPartialObs", 255)],
+)
+def test_minigrids_codes_are_not_scaled_as_pixels_under_its_own_wrappers(wrapper, bound):
+    pytest.importorskip("minigrid")
+    wrappers = [f"minigrid.wrappers:{wrapper}Wrapper"]
+    worker = worker_with("MiniGrid-DoorKey-5x5-v0", env_wrappers=wrappers)
+    assert worker.sample()["obs"].max() <= worker.env.observation_space.high.max() == bound
