@@ -13,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from rl import naming, observations
 from rl.envs import presets
+from rl.envs.multi_agent import MultiAgentEnv
 from rl.envs.wrappers import wrap
 from rl.errors import ConfigError, suggestion
 from rl.rules import TEXT
@@ -116,7 +117,16 @@ class _Registered:
     spec: EnvSpec
 
     def __call__(self, config: Mapping[str, Any]) -> Any:
-        return self._make(gym.make, config)
+        env = self._make(gym.make, config)
+        if not isinstance(env.unwrapped, MultiAgentEnv):
+            return env
+        # The wrappers that gymnasium adds take the dicts by agent for one agent's values.
+        if env.spec.max_episode_steps:
+            raise ConfigError(
+                f"max_episode_steps cannot limit {self.spec.id!r}, an env of several agents; "
+                "use horizon"
+            )
+        return env.unwrapped
 
     def vector(self, count: int, config: Mapping[str, Any]) -> Any:
         if self.spec.vector_entry_point is None:

@@ -3,6 +3,7 @@
 import json
 import math
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -209,3 +210,13 @@ def test_a_mask_that_pettingzoo_gives_in_the_info_is_not_ignored_in_silence():
     with pytest.raises(rl.ConfigError, match="action_mask in the info"):
         rl.RolloutWorker(NoRock, rl.PPOPolicy).sample()
     assert rl.RolloutWorker(NoRock, rl.PPOPolicy, policy_config={"mask_actions": False}).sample()
+
+
+def test_an_env_of_several_agents_may_have_a_gymnasium_id(monkeypatch):
+    class Both(Opposites, gym.Env):
+        pass
+
+    monkeypatch.setitem(gym.registry, "Both-v0", gym.envs.registration.EnvSpec("Both-v0", Both))
+    assert rl.RolloutWorker("Both-v0", rl.PPOPolicy, batch_steps=3).sample().total() == 6
+    with pytest.raises(rl.ConfigError, match="use horizon"):
+        rl.RolloutWorker("Both-v0", rl.PPOPolicy, env_config={"max_episode_steps": 5})
