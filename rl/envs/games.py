@@ -79,6 +79,7 @@ class Games(Protocol):
     """`members` are the objects that the user's factory made, and `first` tells the spaces."""
 
     count: int
+    can_reset: bool
     members: Sequence[Any]
     first: Game | DeclaredSpaces
 
@@ -100,6 +101,8 @@ def has_agents(env: object) -> bool:
 
 class GameList:
     """Envs that are stepped one after another."""
+
+    can_reset = True
 
     def __init__(self, envs: Sequence[Any]) -> None:
         checks.refuse_shared(envs)
@@ -128,17 +131,13 @@ class GameList:
 
 
 class BaseEnvGames:
-    def __init__(self, env: BaseEnv, count: int, cuts_episodes: bool = False) -> None:
+    def __init__(self, env: BaseEnv, count: int) -> None:
         self._env, self.count = env, len(env.get_unwrapped()) or count
         self.members: Sequence[Any] = [env]
         self.first: Game | DeclaredSpaces = (
             env.games.first if isinstance(env, _Polled) else DeclaredSpaces(env)
         )
-        self._can_reset = type(env).try_reset is not BaseEnv.try_reset
-        if cuts_episodes and not self._can_reset:
-            raise ConfigError(
-                f"horizon cannot end the episodes of {type(env).__name__}, which has no try_reset()"
-            )
+        self.can_reset = type(env).try_reset is not BaseEnv.try_reset
         self._awaiting: dict[Hashable, Turn] = {}
         self._stepping: set[Hashable] = set()
         # Envs that were in the middle of an episode at `begin`.
@@ -158,7 +157,7 @@ class BaseEnvGames:
         for key in [key for key in turns if key in self._stale]:
             self._stale.remove(key)
             turn = turns.pop(key)
-            if not (self._can_reset or ALL in turn.ends):
+            if not (self.can_reset or ALL in turn.ends):
                 turns[key] = Turn(turn.obs, ends=turn.ends)
             elif first := self.restart(key):
                 turns[key] = first

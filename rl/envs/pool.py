@@ -57,9 +57,8 @@ class EnvPool:
 
     def as_games(self) -> Games:
         if isinstance(first := self.members[0], BaseEnv):
-            has_horizon = bool(self._config["horizon"])
             # One for all samplers, since it knows which envs still wait for their actions.
-            self._polled = self._polled or BaseEnvGames(first, self._asked_for, has_horizon)
+            self._polled = self._polled or BaseEnvGames(first, self._asked_for)
             return self._polled
         if self.is_vector:
             raise ConfigError(f"multiagent.policies cannot be used with the vector env {first}")

@@ -13,6 +13,7 @@ from rl.envs import checks, petting_zoo, wrappers
 from rl.envs.games import Games
 from rl.envs.infos import own_copy
 from rl.envs.multi_agent import ALL, AgentId, Turn
+from rl.errors import ConfigError
 from rl.rollout.columns import flaw
 from rl.rollout.episode import Episode, episode_callbacks
 from rl.rollout.metrics import GameMetrics, as_numbers
@@ -61,6 +62,11 @@ class GameSampler:
         config: Mapping[str, Any],
         explore: bool = True,
     ) -> None:
+        if horizon and not games.can_reset:
+            name = type(games.members[0]).__name__
+            raise ConfigError(
+                f"horizon cannot end the episodes of {name}, which has no try_reset()"
+            )
         self._games, self._roster, self._horizon = games, roster, horizon
         self.count = games.count
         self._seats = {name: Seat(roster, name, explore) for name in roster.policies}

@@ -91,3 +91,5 @@ def test_a_later_evaluation_or_a_restore_begins_whole_episodes(make, tmp_path):
 def test_a_horizon_needs_try_reset():
     with pytest.raises(rl.ConfigError, match=r"Queued, which has no try_reset"):
         rl.PPOTrainer({**LOCAL, "horizon": 2}, Queued)
+    with pytest.raises(rl.ConfigError, match=r"Queued, which has no try_reset"):
+        rl.RolloutWorker(Queued, rl.PPOPolicy, episode_horizon=2)
