@@ -25,6 +25,7 @@ class GymVector:
     def __init__(self, env: Any, cuts_episodes: bool, must_travel: bool = False) -> None:
         self.members: Sequence[Any] = [env]
         self._env, self._core, self._must_travel = env, layers(env)[-1], must_travel
+        checks.refuse_shared(singles_of(env))
         self._mode = _autoreset_mode(env)
         self.resets_on_next_step = self._mode == "NextStep"
         self.count = _count(env, self._core)

@@ -184,3 +184,9 @@ def test_envpool_gives_true_transitions():
     assert batch.count == 320 and set(batch["rewards"]) == {1}
     assert np.abs(batch["obs"][batch["t"] == 0]).max() <= 0.05
     assert (np.abs(batch["new_obs"][batch["dones"], 2]) > 0.2).all()
+
+
+def test_one_object_as_several_envs_of_a_gymnasium_vector_env_is_named():
+    env = Clock()
+    with pytest.raises(rl.ConfigError, match="the same Clock object"):
+        worker_on(lambda: gym.vector.SyncVectorEnv([lambda: env] * 2))
