@@ -24,6 +24,7 @@ HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
 IMPOSSIBLE = -1e9
 
 _MOST_INTEGER_VALUES = 1000
+_LEAST_FOR_ARRAY_LOGS = 256
 # A Box that is wider than this has bounds only in name, such as the largest float.
 _WIDEST_RANGE = 1e9
 
@@ -143,7 +144,7 @@ class CategoricalHead(Head):
     def act(
         self, weights: Mapping[str, np.ndarray], logits: np.ndarray, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        scores = logits if rng is None else logits + rng.gumbel(size=logits.shape)
+        scores = logits if rng is None else logits + _gumbel(rng, logits.shape)
         return scores.argmax(1) + self._first_action, logits
 
     def greedy(self, outputs: Tensor) -> Tensor:
@@ -171,7 +172,7 @@ class MultiCategoricalHead(Head):
     def act(
         self, weights: Mapping[str, np.ndarray], logits: np.ndarray, rng: np.random.Generator | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        scores = logits if rng is None else logits + rng.gumbel(size=logits.shape)
+        scores = logits if rng is None else logits + _gumbel(rng, logits.shape)
         chosen = np.where(self._is_padding, -np.inf, scores[:, self._columns]).argmax(2)
         return (chosen + self._firsts).reshape(-1, *self._shape), logits
 
@@ -316,6 +317,13 @@ def _leaf_head(space: gym.Space[Any], spread: str) -> Head:
             f"{_MOST_INTEGER_VALUES} values in each place; use a Box of floats"
         )
     return MultiCategoricalHead(counts, space.low)
+
+
+def _gumbel(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    if math.prod(shape) < _LEAST_FOR_ARRAY_LOGS:
+        return rng.gumbel(size=shape)
+    # The same draws. The generator takes its logs one at a time.
+    return np.asarray(-np.log(1e-300 - np.log(1 - rng.random(shape))))
 
 
 def _side_by_side(sizes: Mapping[Any, int]) -> tuple[dict[Any, slice], int]:
