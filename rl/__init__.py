@@ -19,13 +19,21 @@ if TYPE_CHECKING:
     from rl.algorithms.a3c import A3CTrainer as A3CTrainer
     from rl.algorithms.apex import ApexTrainer as ApexTrainer
     from rl.algorithms.apex_ddpg import ApexDDPGTrainer as ApexDDPGTrainer
+    from rl.algorithms.appo import APPOPolicy as APPOPolicy
+    from rl.algorithms.appo import APPOTrainer as APPOTrainer
     from rl.algorithms.ddpg import DDPGPolicy as DDPGPolicy
     from rl.algorithms.ddpg import DDPGTrainer as DDPGTrainer
     from rl.algorithms.dqn import DQNPolicy as DQNPolicy
     from rl.algorithms.dqn import DQNTrainer as DQNTrainer
+    from rl.algorithms.impala import ImpalaPolicy as ImpalaPolicy
+    from rl.algorithms.impala import ImpalaTrainer as ImpalaTrainer
     from rl.algorithms.loading import load_trainer as load_trainer
     from rl.algorithms.ppo import PPOPolicy as PPOPolicy
     from rl.algorithms.ppo import PPOTrainer as PPOTrainer
+    from rl.algorithms.sac import SACPolicy as SACPolicy
+    from rl.algorithms.sac import SACTrainer as SACTrainer
+    from rl.algorithms.td3 import TD3Policy as TD3Policy
+    from rl.algorithms.td3 import TD3Trainer as TD3Trainer
     from rl.checkpoints import CheckpointError as CheckpointError
     from rl.config import merge_dicts as merge_dicts
     from rl.config import with_common_config as with_common_config
@@ -38,9 +46,11 @@ if TYPE_CHECKING:
     from rl.manager.sample_manager import SampleManager as SampleManager
     from rl.optimizers.async_gradients import AsyncGradientsOptimizer as AsyncGradientsOptimizer
     from rl.optimizers.async_replay import AsyncReplayOptimizer as AsyncReplayOptimizer
+    from rl.optimizers.async_samples import AsyncSamplesOptimizer as AsyncSamplesOptimizer
     from rl.optimizers.base import PolicyOptimizer as PolicyOptimizer
     from rl.optimizers.parameter_server import ParameterServer as ParameterServer
     from rl.optimizers.replay import SyncReplayOptimizer as SyncReplayOptimizer
+    from rl.optimizers.sync import LocalMultiGPUOptimizer as LocalMultiGPUOptimizer
     from rl.optimizers.sync import MinibatchSGDOptimizer as MinibatchSGDOptimizer
     from rl.optimizers.sync import SyncSamplesOptimizer as SyncSamplesOptimizer
     from rl.policy.advantages import compute_advantages as compute_advantages
@@ -71,10 +81,14 @@ _NAMES_BY_MODULE = {
     "algorithms.a3c": ["A3CTrainer"],
     "algorithms.apex": ["ApexTrainer"],
     "algorithms.apex_ddpg": ["ApexDDPGTrainer"],
+    "algorithms.appo": ["APPOPolicy", "APPOTrainer"],
     "algorithms.ddpg": ["DDPGPolicy", "DDPGTrainer"],
     "algorithms.dqn": ["DQNPolicy", "DQNTrainer"],
+    "algorithms.impala": ["ImpalaPolicy", "ImpalaTrainer"],
     "algorithms.loading": ["load_trainer"],
     "algorithms.ppo": ["PPOPolicy", "PPOTrainer"],
+    "algorithms.sac": ["SACPolicy", "SACTrainer"],
+    "algorithms.td3": ["TD3Policy", "TD3Trainer"],
     "checkpoints": ["CheckpointError"],
     "config": ["merge_dicts", "with_common_config"],
     "envs.creation": ["register_env"],
@@ -86,10 +100,11 @@ _NAMES_BY_MODULE = {
     "manager.sample_manager": ["SampleManager"],
     "optimizers.async_gradients": ["AsyncGradientsOptimizer"],
     "optimizers.async_replay": ["AsyncReplayOptimizer"],
+    "optimizers.async_samples": ["AsyncSamplesOptimizer"],
     "optimizers.base": ["PolicyOptimizer"],
     "optimizers.parameter_server": ["ParameterServer"],
     "optimizers.replay": ["SyncReplayOptimizer"],
-    "optimizers.sync": ["MinibatchSGDOptimizer", "SyncSamplesOptimizer"],
+    "optimizers.sync": ["LocalMultiGPUOptimizer", "MinibatchSGDOptimizer", "SyncSamplesOptimizer"],
     "policy.advantages": ["compute_advantages"],
     "policy.base": ["Policy"],
     "replay.compression": ["ray_compress", "ray_decompress"],

@@ -9,7 +9,6 @@ from types import ModuleType
 _NEW_PATHS = {
     "rl.optimizers.in_flight": "rl.supervision.in_flight",
     "rl.policy.autograd": "rl.learning.autograd",
-    "rl.policy.backprop": "rl.learning.backprop",
     "rl.policy.convolution": "rl.networks.convolution",
     "rl.policy.custom_model": "rl.networks.custom",
     "rl.policy.device": "rl.learning.device",

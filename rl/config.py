@@ -26,9 +26,11 @@ Config = dict[str, Any]
 
 
 def _is_conv_filter(value: Any) -> bool:
-    if not (isinstance(value, list | tuple) and len(value) == 3):
+    if not (isinstance(value, list | tuple) and len(value) in (3, 4)):
         return False
-    channels, kernel, stride = value
+    channels, kernel, stride, *padding = value
+    if not all(map(integer(0).accepts, padding)):
+        return False
     sides = kernel if isinstance(kernel, list | tuple) and len(kernel) == 2 else [kernel]
     return all(type(number) is int and number > 0 for number in (channels, stride, *sides))
 
@@ -93,6 +95,9 @@ def _as_policies(given: Any) -> dict[str, tuple[Any, ...]]:
     return policies
 
 
+# Those of rl.networks.activations, which needs numpy.
+_ACTIVATIONS = "tanh", "relu", "elu", "gelu", "leaky_relu", "linear", "sigmoid", "silu", "swish"
+_FILTERS = list_of(Rule("a filter", _is_conv_filter))
 BATCH_MODE = one_of("truncate_episodes", "complete_episodes")
 
 _CALLBACK = Rule(
@@ -149,11 +154,15 @@ COMMON_CONFIG: Config = {
         "lstm_cell_size": 64,
         "lstm_use_prev_action_reward": False,
         "max_seq_len": 20,
+        "vf_share_layers": False,
+        "initial_std": 1.0,
     },
     "optimizer": {},
     "optimizer_class": None,
     "use_pytorch": True,
     "learner_threads": 1,
+    "num_learners": 1,
+    "trace_loss": "auto",
     "min_iter_time_s": 0,
     "timesteps_per_iteration": 0,
 }
@@ -213,9 +222,14 @@ _COMMON_RULES = {
     "evaluation_config": DICT,
     "model": DICT,
     "model.fcnet_hiddens": list_of(integer(1)),
-    "model.fcnet_activation": one_of("tanh", "relu"),
+    "model.fcnet_activation": one_of(*_ACTIVATIONS),
     "model.conv_filters": optional(
-        list_of(Rule("[channels, kernel, stride], in integers above 0", _is_conv_filter))
+        Rule(
+            "'nature', or a list of [channels, kernel, stride], in integers above 0, each with or "
+            "without a padding after them",
+            lambda value: value == "nature" if isinstance(value, str) else _FILTERS.accepts(value),
+            lambda value: value if isinstance(value, str) else list(value),
+        )
     ),
     "model.custom_model": optional(
         Rule("a torch.nn.Module class (not an instance) or 'module:Class'", _is_model, _load_model)
@@ -226,12 +240,18 @@ _COMMON_RULES = {
     "model.lstm_cell_size": integer(1),
     "model.lstm_use_prev_action_reward": BOOLEAN,
     "model.max_seq_len": integer(1),
+    "model.vf_share_layers": BOOLEAN,
+    "model.initial_std": POSITIVE,
     "optimizer": DICT,
     "optimizer_class": optional(
         Rule("an optimizer class or its name", lambda value: isinstance(value, str | type))
     ),
     "use_pytorch": Rule("true, since there is no other framework", lambda value: value is True),
     "learner_threads": integer(1),
+    "num_learners": integer(1),
+    "trace_loss": Rule(
+        "'auto', true or false", lambda value: isinstance(value, bool) or value == "auto"
+    ),
     "min_iter_time_s": NON_NEGATIVE,
     "timesteps_per_iteration": integer(0),
 }

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-EXTRA_PACKAGES = ("numpy", "gymnasium", "lz4", "rich", "safetensors", "torch", "yaml")
+EXTRA_PACKAGES = ("numpy", "gymnasium", "lz4", "psutil", "rich", "safetensors", "torch", "yaml")
 
 
 class ConfigError(ValueError):

@@ -97,6 +97,12 @@ def mismatch(space: gym.Space[Any], observation: Any, at: str = "") -> str | Non
     return next(filter(None, problems), None)
 
 
+def is_finite(column: np.ndarray) -> bool:
+    if column.dtype.kind == "f":
+        return bool(np.count_nonzero(np.isfinite(column)) == column.size)  # quicker than `all`
+    return bool(finite_rows(column, 0))
+
+
 def finite_rows(column: np.ndarray, axes: int = 1) -> np.ndarray:
     """For each index into the first `axes` axes, whether all that lies there is finite."""
     if column.dtype.kind == "f":

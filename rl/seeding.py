@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+_owed_to_torch: list[int] = []
+
 
 class Stream(IntEnum):
     WEIGHTS = 0
@@ -61,8 +63,14 @@ def seed_globals(seed: int, worker_index: int) -> None:
     value = int(generator(seed, Stream.GLOBALS, worker_index).integers(2**32))
     random.seed(value)
     np.random.seed(value)
-    if torch := sys.modules.get("torch"):
-        torch.manual_seed(value)
+    _owed_to_torch[:] = [value]
+    seed_torch_if_owed()
+
+
+def seed_torch_if_owed() -> None:
+    """torch is imported late, if at all, and is seeded only then."""
+    if _owed_to_torch and (torch := sys.modules.get("torch")):
+        torch.manual_seed(_owed_to_torch.pop())
 
 
 @contextmanager
@@ -95,3 +103,4 @@ def set_global_state(state: Mapping[str, Any]) -> None:
     np.random.set_state(state["numpy"])
     if (torch := sys.modules.get("torch")) and state["torch"] is not None:
         torch.set_rng_state(torch.tensor(state["torch"]))
+        _owed_to_torch.clear()

@@ -44,6 +44,7 @@ class A2CPolicy(ActorCriticPolicy):
     """The policy of A2C and A3C. Its losses are sums over the batch, as in the paper."""
 
     default_config = DEFAULT_CONFIG
+    sums_over_rows = True
     _rules = _RULES
 
     def loss(self, weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensors]:

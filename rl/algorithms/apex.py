@@ -10,10 +10,11 @@ from typing import Any
 
 from rl.algorithms import dqn
 from rl.config import Config, merge
+from rl.errors import ConfigError
 from rl.optimizers.async_replay import AsyncReplayOptimizer
 from rl.optimizers.base import PolicyOptimizer, require_remote_workers
 from rl.optimizers.choice import check_optimizer, make_optimizer
-from rl.optimizers.replay import SyncReplayOptimizer
+from rl.optimizers.replay import REPLAY_OPTIONS
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import Rule, check
 from rl.training import off_policy
@@ -49,6 +50,8 @@ def distribute(
 
     def validate_config(config: Config) -> None:
         check(config, _INTENSITY_RULE)
+        if config["num_sgd_iter"] != 1:
+            raise ConfigError(f"{name} has training_intensity in place of num_sgd_iter")
         require_remote_workers(name, config["num_workers"])
         off_policy.check_settings(config, rules)
         check_optimizer(AsyncReplayOptimizer, config)
@@ -67,7 +70,7 @@ def distribute(
 
 
 def _make_optimizer(workers: WorkerSet, config: Config) -> PolicyOptimizer:
-    options = {key: config[key] for key in (*SyncReplayOptimizer.option_rules, *_INTENSITY_RULE)}
+    options = {key: config[key] for key in (*REPLAY_OPTIONS, *_INTENSITY_RULE)}
     return make_optimizer(AsyncReplayOptimizer, workers, config, options)
 
 

@@ -1,8 +1,7 @@
 """Deep Q-learning (Mnih et al., 2015), with four later improvements, each of them a setting.
 
 They are double Q-learning (arXiv:1509.06461), dueling heads (arXiv:1511.06581), prioritised
-replay (arXiv:1511.05952) and n-step returns. For speed, `dqn_gradient` has the loss's gradient in
-closed form: a change to the one needs one to the other.
+replay (arXiv:1511.05952) and n-step returns.
 """
 
 from __future__ import annotations
@@ -13,17 +12,14 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from rl.algorithms import dqn_gradient
 from rl.config import with_common_config
 from rl.errors import ConfigError
 from rl.networks.distributions import IMPOSSIBLE
 from rl.networks.features import Features
 from rl.networks.masks import action_mask
 from rl.networks.mlp import MLP
-from rl.policy.gradient_policy import methods_of
 from rl.policy.off_policy import TargetNetworkPolicy
 from rl.rules import BOOLEAN, FRACTION, POSITIVE, integer, list_of, optional
-from rl.sample_batch import SampleBatch
 from rl.seeding import Stream, generator
 from rl.training import off_policy
 from rl.training.trainer import Trainer
@@ -46,7 +42,6 @@ DEFAULT_CONFIG = with_common_config(
         "n_step": 3,
         "grad_norm_clipping": 40,
         "target_network_update_freq": 500,
-        "schedule_max_timesteps": 100_000,
         "exploration_fraction": 0.1,
         "exploration_final_eps": 0.02,
     }
@@ -58,7 +53,6 @@ RULES = {
     "double_q": BOOLEAN,
     "dueling": BOOLEAN,
     "grad_norm_clipping": optional(POSITIVE),
-    "schedule_max_timesteps": integer(0),
     "exploration_fraction": FRACTION,
     "exploration_final_eps": FRACTION,
 }
@@ -67,6 +61,7 @@ RULES = {
 class DQNPolicy(TargetNetworkPolicy):
     default_config = DEFAULT_CONFIG
     _rules = RULES
+    _loss_methods = (*TargetNetworkPolicy._loss_methods, "q_values")
 
     def __init__(
         self,
@@ -155,29 +150,6 @@ class DQNPolicy(TargetNetworkPolicy):
     def _gradient_limit(self) -> float | None:
         limit: float | None = self.config["grad_norm_clipping"]
         return limit
-
-    def _differentiate(self, inputs: SampleBatch) -> tuple[np.ndarray, dict[str, float]]:
-        if not self._suits_closed_form(self._trunk, _LOSS_METHODS):
-            return super()._differentiate(inputs)
-        value = self._value.layers if self._value else []
-        network = dqn_gradient.QNetwork(self._trunk.layers, self._scores.layers, value)
-        target, double_q = self._target.arrays, self.config["double_q"]
-        with np.errstate(all="ignore"):  # what is not finite is reported with its cause
-            stats, self._last_td_error = dqn_gradient.differentiate(
-                self._backprop, network, target, inputs, self._first_action, double_q, self._mask
-            )
-        return self._backprop.gradient, stats
-
-
-_LOSS_METHODS = methods_of(
-    DQNPolicy,
-    "loss",
-    "td_terms",
-    "q_and_next_value",
-    "q_values",
-    "target_weights",
-    "frozen_weights",
-)
 
 
 def update_exploration(trainer: Trainer) -> None:

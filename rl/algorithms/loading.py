@@ -34,7 +34,7 @@ def load_to_act(path: PathLike, trust_code: bool) -> Trainer:
         "make_policy_optimizer": lambda workers, _: _Idle(workers),
         "after_init": None,
     }
-    return _load(path, trust_code, {"device": "cpu"}, hooks)
+    return _load(path, trust_code, {"device": "cpu", "num_learners": 1}, hooks)
 
 
 class _Idle(PolicyOptimizer):

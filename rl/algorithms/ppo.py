@@ -1,7 +1,6 @@
 """Proximal policy optimisation (Schulman et al., 2017, arXiv:1707.06347).
 
-The loss has both of the paper's devices: the clipped objective and the adaptive KL penalty. For
-speed, `ppo_gradient` has its gradient in closed form: a change to the one needs one to the other.
+The loss has both of the paper's devices: the clipped objective and the adaptive KL penalty.
 """
 
 from __future__ import annotations
@@ -12,17 +11,14 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
-from rl.algorithms import ppo_gradient
 from rl.config import Config, with_common_config
-from rl.networks.distributions import CategoricalHead, GaussianHead
 from rl.optimizers.base import PolicyOptimizer
 from rl.optimizers.choice import check_optimizer, make_optimizer
 from rl.optimizers.sync import MinibatchSGDOptimizer
 from rl.policy.actor_critic import ActorCriticPolicy
-from rl.policy.gradient_policy import methods_of
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import FRACTION, NON_NEGATIVE, POSITIVE, check, integer, optional
-from rl.sample_batch import DEFAULT_POLICY_ID, SampleBatch
+from rl.sample_batch import DEFAULT_POLICY_ID
 from rl.training.hooks import Duty
 from rl.training.trainer import Trainer, build_trainer
 
@@ -78,17 +74,14 @@ class PPOPolicy(ActorCriticPolicy):
     ) -> None:
         super().__init__(observation_space, action_space, config)
         self.kl_coeff = float(self.config["kl_coeff"])
+        self._kl_array = np.zeros((), np.float32)
 
     def loss(self, weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensors]:
         config = self.config
         new, old = self.action_distribution(weights, batch), self.behaviour_distribution(batch)
 
         ratio = (new.log_prob(batch["actions"]) - old.log_prob(batch["actions"])).exp()
-        # The lesser of two terms. The clipped one is less only where it is constant, so it needs
-        # no gradient, and as a ceiling it costs far less to differentiate than `minimum` does.
-        clipped_ratio = ratio.detach().clamp(1 - config["clip_param"], 1 + config["clip_param"])
-        advantages = batch["advantages"]
-        policy_loss = -(ratio * advantages).clamp_max(clipped_ratio * advantages).mean()
+        policy_loss = -clipped_objective(ratio, batch["advantages"], config["clip_param"]).mean()
 
         values = self.values(weights, batch)
         value_error = (values - batch["value_targets"]).square()
@@ -101,7 +94,7 @@ class PPOPolicy(ActorCriticPolicy):
         total = policy_loss + config["vf_loss_coeff"] * vf_loss
         # A term with no weight is left out, and so is the cost of its backward pass.
         if self.kl_coeff:
-            total = total + self.kl_coeff * kl
+            total = total + self._kl_weight() * kl
         if config["entropy_coeff"]:
             total = total - config["entropy_coeff"] * entropy
         return total, {"policy_loss": policy_loss, "vf_loss": vf_loss, "kl": kl, "entropy": entropy}
@@ -119,27 +112,22 @@ class PPOPolicy(ActorCriticPolicy):
         super().set_state(state)
         self.kl_coeff = float(state["kl_coeff"])
 
-    def _differentiate(self, inputs: SampleBatch) -> tuple[np.ndarray, dict[str, float]]:
-        is_plain = not self._memory and isinstance(self._head, CategoricalHead | GaussianHead)
-        if not (is_plain and self._suits_closed_form(self._actor.features, _LOSS_METHODS)):
-            return super()._differentiate(inputs)
-        networks = self._actor.layers, self._critic.layers
-        with np.errstate(all="ignore"):  # what is not finite is reported with its cause
-            stats = ppo_gradient.differentiate(
-                self._backprop,
-                *networks,
-                self.action_space,
-                inputs,
-                self.config,
-                self.kl_coeff,
-                self._mask,
-            )
-        return self._backprop.gradient, stats
+    def _kl_weight(self) -> Tensor:
+        """`kl_coeff` in memory that a trace reads anew, since it changes at most iterations."""
+        import torch
+
+        self._kl_array[()] = self.kl_coeff
+        return torch.from_numpy(self._kl_array)
+
+    def _loss_case(self) -> bool:
+        self._kl_array[()] = self.kl_coeff
+        return bool(self.kl_coeff)
 
 
-_LOSS_METHODS = methods_of(
-    PPOPolicy, "loss", "action_distribution", "behaviour_distribution", "values"
-)
+def clipped_objective(ratio: Tensor, advantages: Tensor, clip: float) -> Tensor:
+    # The lesser of two terms. The clipped one is less only where it is constant, so it needs no
+    # gradient, and as a ceiling it costs far less to differentiate than `minimum` does.
+    return (ratio * advantages).clamp_max(ratio.detach().clamp(1 - clip, 1 + clip) * advantages)
 
 
 def _validate_config(config: Config) -> None:

@@ -13,9 +13,13 @@ ALGORITHMS = {
     "A3C": "A3CTrainer",
     "APEX": "ApexTrainer",
     "APEX_DDPG": "ApexDDPGTrainer",
+    "APPO": "APPOTrainer",
     "DDPG": "DDPGTrainer",
     "DQN": "DQNTrainer",
+    "IMPALA": "ImpalaTrainer",
     "PPO": "PPOTrainer",
+    "SAC": "SACTrainer",
+    "TD3": "TD3Trainer",
 }
 
 

@@ -12,10 +12,10 @@ from rl.naming import CODE_KEYS
 
 # What a run may name of this library. Making it runs no user's code.
 _BUILT_IN = {
-    "rl.algorithms.a2c:A2CPolicy",
-    "rl.algorithms.ddpg:DDPGPolicy",
-    "rl.algorithms.dqn:DQNPolicy",
-    "rl.algorithms.ppo:PPOPolicy",
+    *(
+        f"rl.algorithms.{name.lower()}:{name}Policy"
+        for name in ("A2C", "APPO", "DDPG", "DQN", "Impala", "PPO", "SAC", "TD3")
+    ),
     "rl.envs.samples:TwoCartPoles",
     "rl.envs.samples:positions_only",
 }

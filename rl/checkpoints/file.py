@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from rl.checkpoints.values import Encoder, decode
 _BLANK_DIGEST = b"0" * 64
 _DIGEST = re.compile(rb'"sha256": ?"([0-9a-f]{64})"')
 _LONGEST_HEADER = 100_000_000  # safetensors' own limit
+_LEAST_LARGE_SIZE = 2**20
 _MALFORMED = (AttributeError, LookupError, OverflowError, RuntimeError, TypeError, ValueError)
 
 
@@ -58,8 +60,16 @@ def read(path: Path, *documents: str) -> list[Any]:
     try:
         version = _verify(path)
         with safe_open(path, "numpy") as file:
+
+            def array_named(name: str) -> np.ndarray:
+                if math.prod(file.get_slice(name).get_shape()) < _LEAST_LARGE_SIZE:
+                    return file.get_tensor(name)
+                # What was read stays mapped, and counts as used memory, until the file is closed.
+                with safe_open(path, "numpy") as again:
+                    return again.get_tensor(name)
+
             found = {
-                name: decode(json.loads(file.get_tensor(f"{name}.json").tobytes()), file.get_tensor)
+                name: decode(json.loads(file.get_tensor(f"{name}.json").tobytes()), array_named)
                 for name in documents
             }
         upgrade(version, found.get("manifest"), found.get("state"))

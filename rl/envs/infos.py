@@ -19,6 +19,8 @@ def own_copy(info: Any, must_travel: bool) -> Any:
     """Containers and arrays are copied. What must travel and cannot is replaced by its `repr`."""
     kind = type(info)
     if kind is dict:
+        if not info:
+            return {}
         return {
             key: value if isinstance(value, _UNCHANGING) else own_copy(value, must_travel)
             for key, value in info.items()

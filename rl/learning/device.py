@@ -1,6 +1,17 @@
-"""Where a learner computes its gradients."""
+"""Where a learner computes its gradients, and weights that stay there between updates."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from rl.errors import ConfigError, explain_missing_extra
+from rl.learning.weights import Weights
+
+if TYPE_CHECKING:
+    from rl.learning.autograd import Mirror
 
 
 def resolve_device(name: str) -> str:
@@ -19,3 +30,36 @@ def resolve_device(name: str) -> str:
             f"device is {name!r}, but torch {torch.__version__} finds {found}; use 'auto' or 'cpu'"
         )
     return name
+
+
+def weights_on(device: str, initial: Mapping[str, np.ndarray]) -> Weights:
+    return Weights(initial) if device == "cpu" else _DeviceWeights(initial, device)
+
+
+class _DeviceWeights(Weights):
+    """They cross only when the other side asks for them. Once in torch, the host only `set`s."""
+
+    def __init__(self, initial: Mapping[str, np.ndarray], device: str) -> None:
+        self._mirror, self._host_is_behind, self._device_is_behind = None, False, False
+        super().__init__(initial)
+        self.device = device
+
+    def __getattribute__(self, name: str) -> Any:
+        if name in ("flat", "arrays") and self._host_is_behind and self._mirror:
+            self._mirror.download()
+            self._host_is_behind = False
+        return super().__getattribute__(name)
+
+    def in_torch(self) -> Mirror:
+        mirror = super().in_torch()
+        if self._device_is_behind:
+            mirror.upload()
+        self._host_is_behind, self._device_is_behind = True, False
+        return mirror
+
+    def set(self, arrays: Mapping[str, Any]) -> None:
+        super().set(arrays)
+        self._device_is_behind = True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.arrays, self.device)

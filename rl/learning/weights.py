@@ -1,19 +1,29 @@
-"""A network's parameters in one flat buffer, and the optimiser that steps that buffer."""
+"""A network's parameters in one flat buffer."""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple, TypeVar
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from rl.learning.autograd import Mirror
+
 # Ends the name of an array that gradients do not change, such as batch norm's statistics.
 BUFFER = ":buffer"
+# Among a loss's figures, the one that has a number for each row.
+TD_ERROR = ":td_error"
+# From this many elements on, torch's loops gain more on numpy's than its calls cost.
+LEAST_FOR_TORCH = 2**15
 
 _Flat = TypeVar("_Flat", bound=Any)
 
 
 class Layer(NamedTuple):
-    """The names of a layer's weights, and its activation: "tanh", "relu" or None."""
+    """The names of a layer's weights, and of its activation, if it has one."""
 
     weight: str
     bias: str
@@ -23,11 +33,23 @@ class Layer(NamedTuple):
 class Weights:
     """Named float32 arrays that are all views of `flat`, so one operation updates them all."""
 
+    device = "cpu"
+
     def __init__(self, initial: Mapping[str, np.ndarray]) -> None:
         self._shapes = {name: array.shape for name, array in initial.items()}
-        self.flat = np.concatenate([array.ravel() for array in initial.values()], dtype=np.float32)
+        self.flat = aligned(sum(array.size for array in initial.values()))
+        np.concatenate([array.ravel() for array in initial.values()], out=self.flat)
         self.arrays = self.split(self.flat)
         self.buffers = [name for name in initial if name.endswith(BUFFER)]
+        self._mirror: Mirror | None = None
+
+    def in_torch(self) -> Mirror:
+        """The weights on their device, to read or to change there."""
+        if self._mirror is None:
+            from rl.learning.autograd import Mirror
+
+            self._mirror = Mirror(self.flat, self, self.device)
+        return self._mirror
 
     def split(self, flat: _Flat) -> dict[str, _Flat]:
         """Named views of any array or tensor that is laid out like `self.flat`."""
@@ -56,47 +78,15 @@ class Weights:
         return type(self), (self.arrays,)
 
 
-class Adam:
-    """Adam (Kingma and Ba, 2014) on a flat buffer.
+def aligned(size: int, dtype: Any = np.float32) -> np.ndarray:
+    """Zeros. A product may round by its operands' alignment, which numpy leaves to chance."""
+    length = size * np.dtype(dtype).itemsize
+    memory = np.zeros(length + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + length].view(dtype)
 
-    `torch.optim` takes over a second to import what it needs, and works tensor by tensor.
-    """
 
-    BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
-    # Where the gradient stays zero, as behind a dead ReLU, a moment decays into subnormal floats,
-    # which are many times slower, and rounding keeps it there. Below these it moves no weight.
-    _LEAST_MEAN, _LEAST_SQUARE, _STEPS_PER_FLUSH = 1e-25, 1e-35, 100
-
-    def __init__(self, size: int) -> None:
-        self.steps = 0
-        self._mean = np.zeros(size, np.float32)
-        self._square = np.zeros(size, np.float32)
-        self._scratch = np.zeros(size, np.float32)
-
-    def step(self, parameters: np.ndarray, gradient: np.ndarray, lr: float | np.ndarray) -> None:
-        mean, square, scratch = self._mean, self._square, self._scratch
-        self.steps += 1
-        mean *= self.BETA1
-        mean += np.multiply(gradient, 1 - self.BETA1, out=scratch)
-        square *= self.BETA2
-        np.square(gradient, out=scratch)
-        square += np.multiply(scratch, 1 - self.BETA2, out=scratch)
-
-        # Both bias corrections are folded into scalars, which saves two passes.
-        root_correction = math.sqrt(1 - self.BETA2**self.steps)
-        np.sqrt(square, out=scratch)
-        scratch += self.EPSILON * root_correction
-        np.divide(mean, scratch, out=scratch)
-        scratch *= lr * root_correction / (1 - self.BETA1**self.steps)
-        parameters -= scratch
-
-        if self.steps % self._STEPS_PER_FLUSH == 0:
-            mean *= np.abs(mean, out=scratch) >= self._LEAST_MEAN
-            square *= square >= self._LEAST_SQUARE
-
-    def get_state(self) -> dict[str, Any]:
-        return {"steps": self.steps, "mean": self._mean.copy(), "square": self._square.copy()}
-
-    def set_state(self, state: Mapping[str, Any]) -> None:
-        self._mean[:], self._square[:] = state["mean"], state["square"]
-        self.steps = int(state["steps"])
+def __getattr__(name: str) -> Any:
+    if name != "Adam":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return import_module("rl.learning.adam").Adam  # this was its first home

@@ -8,9 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from rl.errors import ConfigError
 from rl.learning.autograd import as_tensor
 from rl.networks.encoding import FlatEncoder, Leaf
 from rl.networks.mlp import orthogonal
+
+# Mnih et al., 2015. Each is (channels, kernel, stride, padding).
+_NATURE = [(32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)]
 
 
 class Convolutions:
@@ -32,11 +36,12 @@ class Convolutions:
 
     def in_torch(self, weights: Mapping[str, Tensor], rows: Tensor) -> Tensor:
         outputs = [cnn(weights, rows) for cnn in self._cnns]
-        return torch.cat(outputs + [rows[:, leaf.columns] for leaf in self._others], 1)
+        outputs += [rows[:, leaf.columns] for leaf in self._others]
+        return torch.cat(outputs, 1) if len(outputs) > 1 else outputs[0]
 
 
 class _CNN:
-    """Padded convolutions with ReLU. Channels are the shorter of an image's outer axes.
+    """Convolutions with ReLU. Channels are the shorter of an image's outer axes.
 
     The frames of a stack are taken as more channels.
     """
@@ -54,13 +59,19 @@ class _CNN:
 
         self.shapes: dict[str, tuple[int, ...]] = {}
         self._layers = []
-        for index, (outputs, kernel, stride) in enumerate(filters or _default_filters(max(sides))):
+        filters = _NATURE if filters == "nature" else filters or _default_filters(max(sides))
+        for index, (outputs, kernel, stride, *given) in enumerate(filters):
             kernel = np.broadcast_to(kernel, 2).tolist()
-            padding = [side // 2 for side in kernel]
+            padding = given * 2 or [side // 2 for side in kernel]
             weight, bias = f"{name}.{index}.weight", f"{name}.{index}.bias"
             self.shapes |= {weight: (outputs, channels, *kernel), bias: (outputs,)}
             self._layers.append((weight, bias, stride, padding))
-            sides = [(n - k % 2) // stride + 1 for n, k in zip(sides, kernel, strict=True)]
+            sides = ((np.add(sides, padding) + padding - kernel) // stride + 1).tolist()
+            if min(sides) < 1:
+                raise ConfigError(
+                    f"model.conv_filters: layer {index + 1} leaves nothing of an image of the "
+                    f"shape {space.shape}"
+                )
             channels = outputs
         self.size = channels * math.prod(sides)
 
@@ -73,13 +84,21 @@ class _CNN:
         return arrays
 
     def __call__(self, weights: Mapping[str, Tensor], rows: Tensor) -> Tensor:
-        x = (rows[:, self._columns] * self._scale).reshape(-1, *self._shape)
+        x, scale = rows[:, self._columns], self._scale
+        if x.is_floating_point():
+            x, scale = x * scale, 1
+        x = x.reshape(-1, *self._shape)
         if self._channels_last:
             x = x.permute(0, 3, 1, 2)
         if self._frames > 1:
             x = x.reshape(-1, self._frames * x.shape[1], *x.shape[2:])
+        if not x.is_floating_point():
+            # Bytes are cheap to put in the order that convolutions are fastest in, and the first
+            # weights are cheaper to scale than the pixels.
+            x = x.contiguous(memory_format=torch.channels_last).float()
         for weight, bias, stride, padding in self._layers:
-            x = torch.conv2d(x, weights[weight], weights[bias], stride, padding).relu_()
+            kernel, scale = weights[weight] if scale == 1 else weights[weight] * scale, 1
+            x = torch.conv2d(x, kernel, weights[bias], stride, padding).relu_()
         return x.flatten(1)
 
 

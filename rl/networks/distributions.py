@@ -1,7 +1,6 @@
 """Action distributions: sampled in numpy by a head, and differentiated in torch.
 
 `torch.distributions` is not used: its objects cost more than a small network's forward pass.
-PPO's closed-form gradient has its own copy of these formulas.
 """
 
 from __future__ import annotations

@@ -42,6 +42,12 @@ class FlatEncoder:
         self._is_dense = isinstance(space, _DENSE)
         self._has_parts = observations.parts(space) is not None
 
+    def compactly(self, batch: np.ndarray) -> np.ndarray:
+        """The same rows, but bytes stay bytes."""
+        if self._is_dense and batch.dtype == np.uint8:
+            return batch.reshape(len(batch), self.size)
+        return self(batch)
+
     def __call__(self, batch: Any) -> np.ndarray:
         count = len(batch)
         if self._is_dense:

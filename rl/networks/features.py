@@ -26,7 +26,8 @@ class Features:
 
     It gives `size` features, past their activation. It holds no weights, only names that begin
     with `name`. torch is imported only for a CNN or a user's module; without either, `is_mlp`
-    is true and `layers` are the whole of it.
+    is true and `layers` are the whole of it. If it `takes_bytes`, `in_torch` may be given pixels
+    that are not yet floats.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Features:
         self.is_mlp = self._front is None
         is_custom = bool(model_config.get("custom_model"))
         self._module = cast("CustomModel", self._front) if is_custom else None
+        self.takes_bytes = not (self.is_mlp or is_custom)
         self.initial_state: list[np.ndarray] = self._module.initial_state if self._module else []
 
     def initial_weights(self, rng: np.random.Generator) -> dict[str, np.ndarray]:

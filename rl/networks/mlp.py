@@ -1,4 +1,4 @@
-"""Networks that run in numpy and in torch on the same weights. `backprop` differentiates them."""
+"""Networks that run in numpy and in torch on the same weights."""
 
 from __future__ import annotations
 
@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rl.learning.weights import Layer
+from rl.networks.activations import ACTIVATIONS
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 _HIDDEN_GAIN = math.sqrt(2)
+_MANY_ROWS, _ROWS_PER_PIECE = 512, 64
 
 
 class MLP:
@@ -50,18 +52,30 @@ class MLP:
 
     def in_numpy(self, weights: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:
         for weight, bias, activation in self.layers:
-            x = x.dot(weights[weight])
-            x += weights[bias]
+            if len(x) >= _MANY_ROWS and not len(x) % _ROWS_PER_PIECE:
+                x = _in_pieces(x, weights[weight], weights[bias])
+            else:
+                x = x.dot(weights[weight])
+                x += weights[bias]
             if activation:
-                x = np.tanh(x, out=x) if activation == "tanh" else np.maximum(x, 0, out=x)
+                x = ACTIVATIONS[activation].in_numpy(x)
         return x
 
     def in_torch(self, weights: Mapping[str, Tensor], x: Tensor) -> Tensor:
         for weight, bias, activation in self.layers:
             x = weights[bias].addmm(x, weights[weight])
             if activation:
-                x = x.tanh_() if activation == "tanh" else x.relu_()
+                x = ACTIVATIONS[activation].in_torch(x)
         return x
+
+
+def _in_pieces(x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    """numpy is faster on small products, and pays for each row that it broadcasts over."""
+    pieces = (x.reshape(-1, _ROWS_PER_PIECE, x.shape[1]) @ weight).reshape(
+        -1, _ROWS_PER_PIECE * len(bias)
+    )
+    pieces += np.tile(bias, _ROWS_PER_PIECE)
+    return np.asarray(pieces.reshape(len(x), -1))
 
 
 def orthogonal(rng: np.random.Generator, rows: int, columns: int) -> np.ndarray:

@@ -20,7 +20,7 @@ def unroll(
     if places is None:
         outputs, state = core(weights, rows[None], state)
         return outputs[0], state
-    steps, sequences = places[:, 0], places[:, 1]
+    steps, sequences = places[:, 0], places[:, 1] - places[0, 1]
     padded = rows.new_zeros(int(steps.max()) + 1, len(state[0]), rows.shape[1])
     outputs, state = core(weights, padded.index_put((steps, sequences), rows), state)
     return outputs[steps, sequences], state

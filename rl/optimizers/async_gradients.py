@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from time import monotonic
 from typing import Any, ClassVar
 
+from rl.errors import ConfigError
 from rl.optimizers.base import (
     PolicyOptimizer,
     learner_stats,
@@ -39,6 +40,9 @@ class AsyncGradientsOptimizer(PolicyOptimizer):
         require_remote_workers(type(self).__name__, len(workers.remote_workers()))
         self._dispatched = 0
         self._wait_timer, self._apply_timer, self._dispatch_timer = Timer(), Timer(), Timer()
+
+    def _use_learners(self, count: int) -> None:
+        raise ConfigError("num_learners must be 1 here: the workers compute the gradients")
 
     def step(self) -> dict[str, Any]:
         supervisor, learner = self.workers.supervisor, self.workers.local_worker()

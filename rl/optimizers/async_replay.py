@@ -19,11 +19,13 @@ from rl import runtime
 from rl.errors import ConfigError
 from rl.optimizers.base import PolicyOptimizer, learner_stats, require_remote_workers
 from rl.optimizers.learner_thread import LearnerThread
-from rl.optimizers.replay import SyncReplayOptimizer, new_priorities
+from rl.optimizers.replay import REPLAY_OPTIONS, BetaSchedule, new_priorities
 from rl.optimizers.replay_shard import ReplayShard
+from rl.optimizers.sample_pump import SamplePump
 from rl.optimizers.timer import Timer
 from rl.optimizers.window import Window
 from rl.replay.resharding import reshard
+from rl.replay.room import warn_if_too_large
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import BOOLEAN, POSITIVE, Rule, integer, optional
 from rl.sample_batch import SampleBatch
@@ -65,7 +67,7 @@ class AsyncReplayOptimizer(PolicyOptimizer):
     """
 
     option_rules: ClassVar[Mapping[str, Rule]] = {
-        **SyncReplayOptimizer.option_rules,
+        **REPLAY_OPTIONS,
         "num_replay_buffer_shards": integer(1),
         "max_weight_sync_delay": integer(0),
         "training_intensity": optional(POSITIVE),
@@ -86,6 +88,9 @@ class AsyncReplayOptimizer(PolicyOptimizer):
         prioritized_replay_beta: float = 0.4,
         prioritized_replay_eps: float = 1e-6,
         training_intensity: float | None = None,
+        final_prioritized_replay_beta: float | None = None,
+        beta_annealing_fraction: float = 1.0,
+        schedule_max_timesteps: int = 100_000,
     ) -> None:
         super().__init__(workers)
         option = self._option
@@ -98,11 +103,18 @@ class AsyncReplayOptimizer(PolicyOptimizer):
         self.training_intensity = option("training_intensity", training_intensity)
         alpha = option("prioritized_replay_alpha", prioritized_replay_alpha)
         beta = option("prioritized_replay_beta", prioritized_replay_beta)
+        self._beta = BetaSchedule(
+            beta,
+            option("final_prioritized_replay_beta", final_prioritized_replay_beta),
+            option("beta_annealing_fraction", beta_annealing_fraction)
+            * option("schedule_max_timesteps", schedule_max_timesteps),
+        )
         shards = option("num_replay_buffer_shards", num_replay_buffer_shards)
         capacities = _split_capacity(option("buffer_size", buffer_size), shards)
         require_remote_workers(type(self).__name__, len(workers.remote_workers()))
         if workers.local_worker().is_multi_agent:
             raise ConfigError("Ape-X cannot train an env of several agents; use DQN or DDPG")
+        warn_if_too_large(sum(capacities), workers.local_worker().spaces.values())
 
         self.after_update: Callable[[int], object] | None = None
         self.num_weight_syncs = self.num_samples_dropped = 0
@@ -110,7 +122,8 @@ class AsyncReplayOptimizer(PolicyOptimizer):
         self._learner = LearnerThread(self._learn)
         self._timers = {phase: Timer() for phase in _PHASES}
         self._per_step = {event: Window(f"{event}_per_loop", 10) for event in _EVENTS}
-        self._steps_since_weights: dict[Any, int] = {}
+        put_weights = self._timers["put_weights"]
+        self._pump = SamplePump(self, self._learner, _SAMPLE_CALLS_PER_WORKER, put_weights)
 
         config = workers.local_worker().policy_config
         seed = config["seed"]
@@ -149,8 +162,9 @@ class AsyncReplayOptimizer(PolicyOptimizer):
 
         events: dict[str, int] = {}
         with timers["sample_processing"]:
-            events["samples"] = self._route_samples(calls.of(Kind.SAMPLE, among=ready))
-            events["reweights"] = self._sync_weights()
+            events["samples"] = self._route_samples(ready)
+            events["reweights"] = self._pump.sync_weights(calls, max(self.max_weight_sync_delay, 1))
+            self.num_weight_syncs += events["reweights"]
         with timers["replay_processing"]:
             events["replays"] = self._queue_replays(calls.of(Kind.REPLAY, among=ready))
         with timers["update_priorities"]:
@@ -260,25 +274,16 @@ class AsyncReplayOptimizer(PolicyOptimizer):
             if work := calls.of(*kinds, among=ready):
                 return work
 
-    def _welcome_new_workers(self) -> None:
-        known, current = self._steps_since_weights, self.workers.remote_workers()
-        if new := [worker for worker in current if worker not in known]:
-            self._steps_since_weights = {w: known[w] for w in current if w in known}
-            self._send_latest_weights(new)
-
     def _start_calls(self) -> None:
         calls = self._calls
-        self._welcome_new_workers()
+        self._pump.welcome_new_workers(calls)
         if not self._learner_is_behind:
-            in_flight = Counter(calls.actors(Kind.SAMPLE))
-            for worker in self._steps_since_weights:
-                for _ in range(_SAMPLE_CALLS_PER_WORKER - in_flight[worker]):
-                    batch, count = worker.sample_with_count.remote()
-                    calls.add(count, Kind.SAMPLE, worker, batch)
+            self._pump.start(calls)
+        beta = self._beta.at(self.num_steps_sampled)
         in_flight = Counter(calls.actors(Kind.REPLAY))
         for shard in self._shards.actors:
             for _ in range(_REPLAY_CALLS_PER_SHARD - in_flight[shard]):
-                calls.add(shard.replay.remote(), Kind.REPLAY, shard)
+                calls.add(shard.replay.remote(beta), Kind.REPLAY, shard)
 
     def _check_calls(self, ready: list[Any]) -> None:
         """Look at the ended calls that return nothing. With too many under way, wait for them."""
@@ -293,38 +298,16 @@ class AsyncReplayOptimizer(PolicyOptimizer):
                 return
             ready = calls.poll(unchecked, len(unchecked))
 
-    def _route_samples(self, counts: list[Any]) -> int:
+    def _route_samples(self, ready: list[Any]) -> int:
         sizes, shards = [], self._shards.actors
-        for (_, worker, batch), rows in self._calls.take(counts):
+        for batch, rows in self._pump.take(self._calls, ready):
             index = self._rng.integers(len(shards))
             self._calls.add(shards[index].add_batch.remote(batch), Kind.ADD, shards[index], rows)
             self._rows_to_warm_up[index] -= rows
-            self._steps_since_weights[worker] += rows
-            self.num_steps_sampled += rows
-            self.workers.supervisor.vouch_for(worker)
             sizes.append(rows)
         if sizes:
             self._timers["sample"].lap(sum(sizes))
         return len(sizes)
-
-    def _sync_weights(self) -> int:
-        self._welcome_new_workers()
-        delay = max(self.max_weight_sync_delay, 1)
-        due = [worker for worker, steps in self._steps_since_weights.items() if steps >= delay]
-        if due:
-            self._send_latest_weights(due)
-            self.num_weight_syncs += len(due)
-        return len(due)
-
-    def _send_latest_weights(self, workers: list[Any]) -> None:
-        with self._timers["put_weights"]:
-            self._learner.pause()
-            self.publish_weights()
-            self._learner.resume()
-            for worker in workers:
-                for call in self.send_weights([worker]):
-                    self._calls.add(call, Kind.NOTICE, worker)
-        self._steps_since_weights.update(dict.fromkeys(workers, 0))
 
     def _queue_replays(self, ready: list[Any]) -> int:
         """Batches beyond the queue's room stay where they are, but for one, which may overflow."""

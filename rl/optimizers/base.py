@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from rl import runtime
 from rl.errors import ConfigError, unknown
+from rl.optimizers.learners import LearnerGroup
 from rl.optimizers.lr_schedule import LearningRateSchedule
 from rl.optimizers.parameter_server import ParameterServer
 from rl.rollout.worker_set import WorkerSet
@@ -17,6 +18,8 @@ class PolicyOptimizer:
     """Decides how samples, gradients and weights move. A subclass defines `step`."""
 
     option_rules: ClassVar[Mapping[str, Rule]] = {}
+    _num_learners: int | None = None
+    _learners: LearnerGroup | None = None
 
     def __init__(self, workers: WorkerSet) -> None:
         self.workers = workers
@@ -82,6 +85,8 @@ class PolicyOptimizer:
         """Release what the optimizer itself holds. The workers are their owner's to stop."""
         self._shared_version = self._shared_ref = None
         self._versions_sent.clear()
+        if self._learners:
+            self._learners.stop()
 
     def publish_weights(self) -> None:
         """Make the local worker's weights the parameter server's next version."""
@@ -102,6 +107,13 @@ class PolicyOptimizer:
         if len(self._versions_sent) > len(current := self.workers.supervisor.actors):
             self._versions_sent = {w: v for w, v in self._versions_sent.items() if w in current}
         return calls
+
+    def _use_learners(self, count: int) -> None:
+        """Have so many learners compute the gradients, unless their number is settled already."""
+        if self._num_learners is None:
+            self._num_learners = count
+            if count > 1:
+                self._learners = LearnerGroup(self.workers.local_worker(), count)
 
     def _set_workers(self, workers: Sequence[Any] | WorkerSet) -> None:
         """RLlib's call for after `add_workers`. New workers are taken on without it."""

@@ -6,15 +6,17 @@ from typing import Any
 from rl.errors import ConfigError, unknown
 from rl.optimizers.async_gradients import AsyncGradientsOptimizer
 from rl.optimizers.async_replay import AsyncReplayOptimizer
+from rl.optimizers.async_samples import AsyncSamplesOptimizer
 from rl.optimizers.base import PolicyOptimizer
 from rl.optimizers.replay import SyncReplayOptimizer
-from rl.optimizers.sync import MinibatchSGDOptimizer, SyncSamplesOptimizer
+from rl.optimizers.sync import LocalMultiGPUOptimizer, MinibatchSGDOptimizer, SyncSamplesOptimizer
 from rl.rollout.worker_set import WorkerSet
 
 _BY_NAME: dict[str, type[PolicyOptimizer]] = {
     "AsyncGradientsOptimizer": AsyncGradientsOptimizer,
     "AsyncReplayOptimizer": AsyncReplayOptimizer,
-    "LocalMultiGPUOptimizer": MinibatchSGDOptimizer,
+    "AsyncSamplesOptimizer": AsyncSamplesOptimizer,
+    "LocalMultiGPUOptimizer": LocalMultiGPUOptimizer,
     "MinibatchSGDOptimizer": MinibatchSGDOptimizer,
     "SyncReplayOptimizer": SyncReplayOptimizer,
     "SyncSamplesOptimizer": SyncSamplesOptimizer,

@@ -23,8 +23,8 @@ class LearnerThread(Generic[Job, Outcome]):
     An error in `learn` ends the thread, and every later `take_outcomes` raises it.
     """
 
-    def __init__(self, learn: Callable[[Job], Outcome]) -> None:
-        self._learn = learn
+    def __init__(self, learn: Callable[[Job], Outcome], depth: int = _QUEUE_DEPTH) -> None:
+        self._learn, self._depth = learn, depth
         self._thread = threading.Thread(target=self._run, name="rl-learner", daemon=True)
         # Guards everything below.
         self._changed = threading.Condition()
@@ -37,7 +37,7 @@ class LearnerThread(Generic[Job, Outcome]):
 
     @property
     def room(self) -> int:
-        return _QUEUE_DEPTH - len(self._jobs)
+        return self._depth - len(self._jobs)
 
     def offer(self, job: Job, timeout: float) -> bool:
         """Queue the job, or return False if no room is made for it in time."""

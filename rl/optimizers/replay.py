@@ -1,8 +1,8 @@
-"""The optimizer of DQN and DDPG: sample, store, and learn from a batch drawn from the store."""
+"""The off-policy optimizer: sample, store, and learn from a batch drawn from the store."""
 
 import warnings
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -10,31 +10,51 @@ from rl.optimizers.base import PolicyOptimizer, learner_stats
 from rl.optimizers.timer import Timer
 from rl.replay.buffer import ReplayBuffer
 from rl.replay.resharding import reshard
+from rl.replay.room import warn_if_too_large
 from rl.rollout.worker_set import WorkerSet
-from rl.rules import BOOLEAN, FRACTION, NON_NEGATIVE, Rule, integer
+from rl.rules import BOOLEAN, FRACTION, NON_NEGATIVE, Rule, integer, optional
 from rl.sample_batch import DEFAULT_POLICY_ID, Batch, MultiAgentBatch
 from rl.seeding import Stream, generator
 
 _NAMED = "by_policy"
 
+REPLAY_OPTIONS: Mapping[str, Rule] = {
+    "learning_starts": integer(0),
+    "buffer_size": integer(1),
+    "train_batch_size": integer(1),
+    "prioritized_replay": BOOLEAN,
+    "prioritized_replay_alpha": NON_NEGATIVE,
+    "prioritized_replay_beta": FRACTION,
+    "prioritized_replay_eps": NON_NEGATIVE,
+    "final_prioritized_replay_beta": optional(FRACTION),
+    "beta_annealing_fraction": FRACTION,
+    "schedule_max_timesteps": integer(0),
+}
+
+
+class BetaSchedule(NamedTuple):
+    """A straight line over so many steps sampled. Without a `final` value, it is flat."""
+
+    first: float
+    final: float | None
+    steps: float
+
+    def at(self, steps: int) -> float:
+        if self.final is None:
+            return self.first
+        share = steps / self.steps if steps < self.steps else 1
+        return self.first + share * (self.final - self.first)
+
 
 class SyncReplayOptimizer(PolicyOptimizer):
-    """A step stores one batch from every worker and, after warm-up, makes one update.
+    """A step stores one batch from every worker and, after warm-up, makes `num_sgd_iter` updates.
 
     New rows get the highest priority so far, or those in a `weights` column. Replayed rows get
     the size of the `td_error` that the policy returns, plus `prioritized_replay_eps`. Each
     policy that is trained has a memory, a warm-up and an update of its own.
     """
 
-    option_rules: ClassVar[Mapping[str, Rule]] = {
-        "learning_starts": integer(0),
-        "buffer_size": integer(1),
-        "train_batch_size": integer(1),
-        "prioritized_replay": BOOLEAN,
-        "prioritized_replay_alpha": NON_NEGATIVE,
-        "prioritized_replay_beta": FRACTION,
-        "prioritized_replay_eps": NON_NEGATIVE,
-    }
+    option_rules: ClassVar[Mapping[str, Rule]] = {**REPLAY_OPTIONS, "num_sgd_iter": integer(1)}
 
     def __init__(
         self,
@@ -46,6 +66,10 @@ class SyncReplayOptimizer(PolicyOptimizer):
         prioritized_replay_alpha: float = 0.6,
         prioritized_replay_beta: float = 0.4,
         prioritized_replay_eps: float = 1e-6,
+        final_prioritized_replay_beta: float | None = None,
+        beta_annealing_fraction: float = 1.0,
+        schedule_max_timesteps: int = 100_000,
+        num_sgd_iter: int = 1,
     ) -> None:
         super().__init__(workers)
         option = self._option
@@ -54,6 +78,14 @@ class SyncReplayOptimizer(PolicyOptimizer):
         self.prioritized_replay = option("prioritized_replay", prioritized_replay)
         self.prioritized_replay_beta = option("prioritized_replay_beta", prioritized_replay_beta)
         self.prioritized_replay_eps = option("prioritized_replay_eps", prioritized_replay_eps)
+        self._beta = BetaSchedule(
+            self.prioritized_replay_beta,
+            option("final_prioritized_replay_beta", final_prioritized_replay_beta),
+            option("beta_annealing_fraction", beta_annealing_fraction)
+            * option("schedule_max_timesteps", schedule_max_timesteps),
+        )
+        self.num_sgd_iter = option("num_sgd_iter", num_sgd_iter)
+        self._between_updates: Callable[[], object] = lambda: None
         alpha = option("prioritized_replay_alpha", prioritized_replay_alpha)
         capacity, learner = option("buffer_size", buffer_size), workers.local_worker()
         rng = generator(learner.policy_config["seed"], Stream.MINIBATCHES)
@@ -61,6 +93,7 @@ class SyncReplayOptimizer(PolicyOptimizer):
             name: ReplayBuffer(capacity, alpha=alpha if prioritized_replay else None, rng=rng)
             for name in learner.policies_to_train or learner.policy_map
         }
+        warn_if_too_large(capacity, [learner.spaces[name] for name in self.replay_buffers])
         self._is_by_policy = False
         self._update_timer, self._sample_timer = Timer(), Timer()
         self._replay_timer, self._grad_timer = Timer(), Timer()
@@ -83,8 +116,14 @@ class SyncReplayOptimizer(PolicyOptimizer):
         with self._sample_timer:
             for batch in self._sample_round(updates):
                 self._store(batch)
-        for name, buffer in self.replay_buffers.items():
-            if buffer.added_count >= max(self.learning_starts, 1):
+        if self._beta.final is not None:
+            self.prioritized_replay_beta = self._beta.at(self.num_steps_sampled)
+        least = max(self.learning_starts, 1)
+        warm = [item for item in self.replay_buffers.items() if item[1].added_count >= least]
+        for count in range(self.num_sgd_iter if warm else 0):
+            if count:
+                self._between_updates()
+            for name, buffer in warm:
                 self._learn(name, buffer)
         return self.learner_stats
 

@@ -32,11 +32,11 @@ class ReplayShard:
             columns = {name: column for name, column in batch.items() if name != "infos"}
             self._buffer.add(columns, None if self._buffer.alpha is None else batch.get("weights"))
 
-    def replay(self) -> SampleBatch | None:
+    def replay(self, beta: float | None = None) -> SampleBatch | None:
         if self._buffer.added_count < self._warm_up:
             return None
         with self._replay_timer:
-            return self._buffer.sample(self._batch_size, self._beta)
+            return self._buffer.sample(self._batch_size, self._beta if beta is None else beta)
 
     def update_priorities(
         self, indexes: np.ndarray, priorities: np.ndarray, stamps: np.ndarray

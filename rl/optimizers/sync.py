@@ -14,7 +14,7 @@ from rl.optimizers.timer import Timer
 from rl.policy.base import Policy
 from rl.policy.protocols import SplitsBatches
 from rl.rollout.worker_set import WorkerSet
-from rl.rules import TEXT, Rule, integer, list_of
+from rl.rules import TEXT, Rule, integer, list_of, optional
 from rl.sample_batch import DEFAULT_POLICY_ID, Batch, MultiAgentBatch, SampleBatch
 from rl.seeding import Stream, generator
 
@@ -150,6 +150,33 @@ class MinibatchSGDOptimizer(_SyncOptimizer):
         for _ in range(self.num_sgd_iter):
             infos = [learn(part) for part in split(rows, self.sgd_batch_size, self._rng)]
         return _averaged([learner_stats(info) for info in infos])
+
+
+class LocalMultiGPUOptimizer(MinibatchSGDOptimizer):
+    """It splits each minibatch among `num_learners` actors, by default as many as the config has.
+
+    Each has a GPU if the config's `device` is one. A single learner is the driver itself.
+    """
+
+    option_rules: ClassVar[Mapping[str, Rule]] = {
+        **MinibatchSGDOptimizer.option_rules,
+        "num_learners": optional(integer(1)),
+    }
+
+    def __init__(
+        self,
+        workers: WorkerSet,
+        sgd_batch_size: int = 128,
+        num_sgd_iter: int = 10,
+        train_batch_size: int = 1024,
+        standardize_fields: Sequence[str] = (),
+        num_learners: int | None = None,
+    ) -> None:
+        super().__init__(
+            workers, sgd_batch_size, num_sgd_iter, train_batch_size, standardize_fields
+        )
+        config = workers.local_worker().policy_config
+        self._use_learners(self._option("num_learners", num_learners) or config["num_learners"])
 
 
 def _splits(policy: object) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
+from rl.learning.adam import Group
 from rl.networks.distributions import action_head
 from rl.networks.masks import action_mask
 from rl.networks.network import Network
@@ -27,7 +28,12 @@ _ROWS_PER_PASS = 1024
 
 
 class ActorCriticPolicy(GradientPolicy):
-    """Separate networks for actions and values. Config keys: `model`, `gamma`, `lambda`."""
+    """A network for actions and one for values. Config keys: `model`, `gamma`, `lambda`.
+
+    With `model.vf_share_layers` they are one network, whose last output is the value.
+    """
+
+    _loss_methods = ("loss", "action_distribution", "behaviour_distribution", "values")
 
     def __init__(
         self,
@@ -38,8 +44,13 @@ class ActorCriticPolicy(GradientPolicy):
         config = self._with_defaults(config)
         spaces, model = (observation_space, action_space), config["model"]
         self._head = action_head(action_space)
-        self._actor = Network("actor", *spaces, self._head.size, model)
-        self._critic = Network("critic", *spaces, 1, model)
+        self._shares = bool(model.get("vf_share_layers"))
+        self._actor = Network("actor", *spaces, self._head.size + self._shares, model)
+        self._critic = self._actor if self._shares else Network("critic", *spaces, 1, model)
+        self._is_small = self._actor.features.is_mlp and not self._actor.initial_state
+        self._takes_bytes = self._actor.features.takes_bytes
+        # While a loss runs, the shared network's passes, by the ids of their weights and rows.
+        self._passes: dict[tuple[int, int], tuple[Any, ...]] | None = None
         self._encode = self._actor.features.encode
         self._mask = action_mask(self._encode, action_space, config)
         self._memory: Memory | None = None
@@ -49,11 +60,15 @@ class ActorCriticPolicy(GradientPolicy):
             self._memory = memory.Memory(self._actor, self._critic, model["max_seq_len"])
         self._rng = generator(config["seed"], Stream.ACTIONS, config.get("worker_index", 0))
         rng = generator(config["seed"], Stream.WEIGHTS)
+        narrowing = np.log(model.get("initial_std", 1))
         initial_weights = {
             **self._actor.initial_weights(rng, last_gain=0.01),
-            **self._critic.initial_weights(rng, last_gain=1.0),
-            **self._head.initial_weights(),
+            **({} if self._shares else self._critic.initial_weights(rng, last_gain=1.0)),
+            **{name: it + narrowing for name, it in self._head.initial_weights().items()},
         }
+        if self._shares:
+            values = initial_weights[self._actor.layers[-1].weight][:, -1]
+            values /= np.linalg.norm(values)
         super().__init__(observation_space, action_space, config, initial_weights)
         self._step_units = self._fit_last_layer_to_head()
 
@@ -76,6 +91,8 @@ class ActorCriticPolicy(GradientPolicy):
             )
         else:
             outputs, states = self._actor.in_numpy(weights, encoded), []
+        if self._shares:
+            outputs, extra["vf_preds"] = outputs[:, :-1], outputs[:, -1]
         if self._mask:
             outputs = self._mask.to_act(outputs, encoded)
         actions, record = self._head.act(weights, outputs, self._rng if explore else None)
@@ -94,11 +111,11 @@ class ActorCriticPolicy(GradientPolicy):
         return self._head.greedy(self._masked(outputs, observations)), state
 
     def postprocess_trajectory(self, sample_batch: SampleBatch) -> SampleBatch:
-        if self._memory:
+        if self._memory or (self._shares and "vf_preds" in sample_batch):
             return self.postprocess_batch(sample_batch)
         # One pass over the whole fragment is far cheaper than one at each step.
         visited = np.concatenate([sample_batch["obs"], sample_batch["new_obs"][-1:]])
-        values = self._critic.in_numpy(self._weights.arrays, self._encode(visited))[:, 0]
+        values = self._critic.in_numpy(self._weights.arrays, self._encode(visited))[:, -1]
         sample_batch["vf_preds"] = values[:-1]
         return compute_advantages(
             sample_batch, values[-1], self.config["gamma"], self.config["lambda"]
@@ -106,11 +123,9 @@ class ActorCriticPolicy(GradientPolicy):
 
     def postprocess_batch(self, batch: SampleBatch) -> SampleBatch:
         ends = batch.last_rows()
-        if self._memory:
-            last_values = self._memory.values_after(self._weights.arrays, batch, ends)
-        else:
+        if not (self._memory or (self._shares and "vf_preds" in batch)):
             batch["vf_preds"] = self._values_of(batch["obs"])
-            last_values = self._values_of(batch["new_obs"][ends])
+        last_values = self._values_after(batch, ends)
         return with_advantages(
             batch, ends, last_values, self.config["gamma"], self.config["lambda"]
         )
@@ -118,6 +133,8 @@ class ActorCriticPolicy(GradientPolicy):
     def minibatches(
         self, batch: SampleBatch, size: int, rng: np.random.Generator
     ) -> Iterable[SampleBatch]:
+        if batch.count <= size:
+            return [batch]
         if self._memory:
             return self._memory.minibatches(batch, size, rng)
         return super().minibatches(batch, size, rng)
@@ -132,7 +149,8 @@ class ActorCriticPolicy(GradientPolicy):
         return self._head.recorded(batch["action_dist_inputs"])
 
     def values(self, weights: Tensors, batch: Tensors) -> Tensor:
-        return self._outputs(self._critic, weights, batch).squeeze(1)
+        outputs = self._outputs(self._critic, weights, batch)
+        return outputs[:, -1] if self._shares else outputs.squeeze(1)
 
     def get_state(self) -> dict[str, Any]:
         return {**super().get_state(), "rng": self._rng.bit_generator.state}
@@ -143,26 +161,52 @@ class ActorCriticPolicy(GradientPolicy):
 
     def _model_inputs(self, batch: SampleBatch) -> SampleBatch:
         inputs = batch.slice(0, batch.count)
-        inputs["obs"] = self._encode(batch["obs"])
+        inputs["obs"] = self._encode.compactly(batch["obs"])
         if "actions" in batch:
             inputs["actions"] = self._head.for_loss(batch["actions"])
         if self._memory:
             self._memory.add_inputs(inputs)
         return inputs
 
-    def _outputs(self, network: Network, weights: Tensors, batch: Tensors) -> Tensor:
+    def _places_to_cut(self, inputs: SampleBatch) -> np.ndarray:
         if self._memory:
-            return self._memory.in_loss(network, weights, batch)
-        return network.in_torch(weights, batch["obs"])
+            return np.flatnonzero(inputs["places"][:, 0] == 0)
+        return super()._places_to_cut(inputs)
+
+    def _figures(self, weights: Tensors, batch: Tensors) -> dict[str, Tensor]:
+        self._passes = {} if self._shares else None
+        try:
+            return super()._figures(weights, batch)
+        finally:
+            self._passes = None
+
+    def _outputs(self, network: Network, weights: Tensors, batch: Tensors) -> Tensor:
+        key = id(weights), id(batch["obs"])
+        if self._passes and key in self._passes:
+            return self._passes[key][0]
+        if self._memory:
+            outputs = self._memory.in_loss(network, weights, batch)
+        else:
+            outputs = network.in_torch(weights, batch["obs"])
+        if self._passes is not None and outputs.requires_grad:
+            self._passes[key] = outputs, weights, batch["obs"]
+        return outputs
 
     def _masked(self, outputs: Tensor, encoded: Tensor) -> Tensor:
+        """The head's part of the actor's outputs."""
+        outputs = outputs[:, :-1] if self._shares else outputs
         return self._mask.in_torch(outputs, encoded) if self._mask else outputs
+
+    def _values_after(self, batch: SampleBatch, rows: np.ndarray) -> np.ndarray:
+        if self._memory:
+            return self._memory.values_after(self._weights.arrays, batch, rows)
+        return self._values_of(batch["new_obs"][rows])
 
     def _values_of(self, rows: np.ndarray) -> np.ndarray:
         parts = (rows[start:][:_ROWS_PER_PASS] for start in range(0, len(rows), _ROWS_PER_PASS))
         weights = self._weights.arrays
         return np.concatenate(
-            [self._critic.in_numpy(weights, self._encode(p))[:, 0] for p in parts]
+            [self._critic.in_numpy(weights, self._encode(p))[:, -1] for p in parts]
         )
 
     def _fit_last_layer_to_head(self) -> np.ndarray | None:
@@ -171,6 +215,8 @@ class ActorCriticPolicy(GradientPolicy):
         That learns as rescaling the actions would, and leaves the weights in the env's own units.
         """
         (middle, unit), (weight, bias, _) = self._head.frame(), self._actor.layers[-1]
+        if self._shares:
+            middle, unit = np.append(middle, 0), np.append(unit, 1)
         self._weights.arrays[weight] *= unit
         self._weights.arrays[bias] += middle
         if (unit == 1).all():
@@ -180,6 +226,7 @@ class ActorCriticPolicy(GradientPolicy):
         views[weight][...] = views[bias][...] = unit
         return units
 
-    def _step_size(self) -> float | np.ndarray:
-        lr = super()._step_size()
-        return lr if self._step_units is None else lr * self._step_units
+    def _groups(self) -> list[Group]:
+        if self._step_units is None:
+            return super()._groups()
+        return [Group(0, len(self._step_units), self._step_size() * self._step_units)]

@@ -53,7 +53,7 @@ class Policy:
         return sample_batch
 
     def postprocess_batch(self, batch: SampleBatch) -> SampleBatch:
-        """The same for the rows of many episodes at once, which is faster with vector envs.
+        """The same for the rows of many episodes at once, which is faster.
 
         It is not used for a subclass that overrides only `postprocess_trajectory`.
         """

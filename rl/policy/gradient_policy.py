@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,10 +13,12 @@ import numpy as np
 
 from rl.config import Config, merge
 from rl.errors import explain_missing_extra
-from rl.learning.device import resolve_device
-from rl.learning.weights import Adam, Weights
+from rl.learning.adam import Adam, Group
+from rl.learning.device import resolve_device, weights_on
+from rl.learning.weights import LEAST_FOR_TORCH, TD_ERROR
 from rl.observations import finite_rows
 from rl.policy.base import Policy
+from rl.policy.protocols import is_built_in
 from rl.rules import Rule, check
 from rl.sample_batch import SampleBatch
 
@@ -23,21 +26,34 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from rl.learning.autograd import Autograd, Tensors
-    from rl.learning.backprop import Backprop
-    from rl.networks.features import Features
+    from rl.learning.tracing import Tracer
+
+_NO_PART_OF_A_LOSS = ("cur_epsilon", "_device", "_lr", "_moves_followed", "_td_error")
 
 
 class GradientPolicy(Policy):
     """Acts in numpy and learns from a loss in torch, on one buffer of weights.
 
     torch is imported when the first gradient is needed, so a worker that only samples never
-    pays for it. Config keys: `lr`, `grad_clip`, `learner_threads`, `device`.
+    pays for it. Config keys: `lr`, `grad_clip`, `learner_threads`, `device`, `trace_loss`.
     """
+
+    # Whether the loss and its stats are sums over the rows, and not means.
+    sums_over_rows: ClassVar[bool] = False
 
     default_config: ClassVar[Config] = {}
     _rules: ClassVar[Mapping[str, Rule]] = {}
     # What a checkpoint takes from the learner alone, not from every worker.
     _learned_state_keys: tuple[str, ...] = ("weights", "adam", "target")
+    # The methods that `loss` is made of.
+    _loss_methods: ClassVar[tuple[str, ...]] = ("loss",)
+    # Whether its networks are fully connected, and so bound by the cost of calls.
+    _is_small = False
+    _takes_bytes = False
+    # What computes the gradient in this policy's place: a group of learners.
+    _delegate: Callable[[GradientPolicy, SampleBatch], tuple[np.ndarray, dict[str, Any]]] | None = (
+        None
+    )
 
     def __init__(
         self,
@@ -47,9 +63,9 @@ class GradientPolicy(Policy):
         initial_weights: Mapping[str, np.ndarray],
     ) -> None:
         super().__init__(observation_space, action_space, config)
-        self._weights = Weights(initial_weights)
-        self._adam = Adam(self._weights.flat.size)
         self._device = resolve_device(config.get("device", "cpu"))
+        self._weights = weights_on(self._device, initial_weights)
+        self._adam = Adam(self._weights.flat.size, self._device)
         self._lr: float | None = None
 
     def loss(self, weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensors]:
@@ -69,28 +85,20 @@ class GradientPolicy(Policy):
 
     def compute_gradients(self, batch: SampleBatch) -> tuple[list[np.ndarray], dict[str, Any]]:
         gradient, info = self._clipped_gradient(batch)
-        parts = self._weights.split(gradient.copy())
-        # A buffer has no gradient. Its new value takes that place, and so reaches the learner.
-        for name in self._weights.buffers:
-            parts[name][...] = self._weights.arrays[name]
-        return list(parts.values()), info
+        return list(self._weights.split(self._give_gradient(gradient)).values()), info
 
     def apply_gradients(self, gradients: Sequence[np.ndarray]) -> None:
         if [np.shape(g) for g in gradients] != [w.shape for w in self._weights.arrays.values()]:
             raise ValueError("the gradients do not have the shapes of this policy's weights")
         flat = np.concatenate([np.ravel(g) for g in gradients], dtype=np.float32)
-        if self._weights.buffers:
-            parts = self._weights.split(flat)
-            for name in self._weights.buffers:
-                self._weights.arrays[name][...], parts[name][...] = parts[name], 0
-        self._adam.step(self._weights.flat, flat, self._step_size())
+        self._step(self._take_gradient(flat))
 
     def learn_on_batch(self, batch: SampleBatch) -> dict[str, Any]:
         if not self._keeps(_GRADIENT_METHODS):
             return super().learn_on_batch(batch)
         # No subclass is waiting to see the gradient, so it need not be split up and rejoined.
         gradient, info = self._clipped_gradient(batch)
-        self._adam.step(self._weights.flat, gradient, self._step_size())
+        self._step(gradient)
         return info
 
     def get_weights(self) -> dict[str, np.ndarray]:
@@ -116,38 +124,144 @@ class GradientPolicy(Policy):
         """The batch as the loss sees it."""
         return batch
 
-    def _step_size(self) -> float | np.ndarray:
-        """Adam's step size: one number, or one for each weight."""
+    def _step_size(self) -> float:
         return float(self.config["lr"]) if self._lr is None else self._lr
+
+    def _groups(self) -> list[Group]:
+        """How the next update moves the weights."""
+        return [Group(0, len(self._autograd.gradient), self._step_size())]
+
+    def _step(self, gradient: Tensor) -> None:
+        self._adam.step_groups(self._weights.in_torch().flat, gradient, self._groups())
 
     def _gradient_limit(self) -> float | None:
         limit: float | None = self.config["grad_clip"]
         return limit
 
-    def _differentiate(self, inputs: SampleBatch) -> tuple[np.ndarray, dict[str, float]]:
-        """The flat gradient of `loss`, valid until the next call, and its stats."""
-        return self._autograd.differentiate(self.loss, inputs)
+    def _give_gradient(self, gradient: Tensor) -> np.ndarray:
+        """A copy for another process. A buffer has no gradient, so its value takes that place."""
+        flat = gradient.numpy(force=True).copy()
+        if buffers := self._weights.buffers:
+            parts = self._weights.split(flat)
+            for name in buffers:
+                parts[name][...] = self._weights.arrays[name]
+        return flat
 
-    def _suits_closed_form(self, trunk: Features, loss_methods: Mapping[str, object]) -> bool:
-        """Whether a gradient that was derived for MLPs and these methods is this policy's."""
-        return self._device == "cpu" and trunk.is_mlp and self._keeps(loss_methods)
+    def _take_gradient(self, flat: np.ndarray) -> Tensor:
+        from rl.learning.autograd import as_tensor
+
+        gradient = self._autograd.gradient.copy_(as_tensor(flat))
+        if buffers := self._weights.buffers:
+            parts, tensors = self._weights.split(gradient), self._weights.in_torch().tensors
+            for name in buffers:
+                tensors[name].copy_(parts[name])
+                parts[name].zero_()
+        return gradient
+
+    def _figures(self, weights: Tensors, batch: Tensors) -> dict[str, Tensor]:
+        total, stats = self.loss(weights, batch)
+        return {"total_loss": total, **stats}
+
+    def _differentiate(self, inputs: SampleBatch) -> tuple[Tensor, dict[str, Any]]:
+        """The flat gradient of `loss`, valid until the next call, and its figures."""
+        if self._delegate:
+            flat, figures = self._delegate(self, inputs)
+            return self._take_gradient(flat), figures
+        autograd = self._autograd
+        self._weights.in_torch()
+        if (settings := self._settings_to_trace_with(inputs.count)) is None:
+            keeps_bytes = self._takes_bytes and self._has_built_in_loss()
+            return autograd.gradient, autograd.backward(self._figures, inputs, keeps_bytes)
+        tracer, case = self._tracer, (inputs.count, self._loss_case())
+        figures = tracer.backward(self._figures, inputs, case, settings)
+        if tracer.obstacle:
+            warnings.warn(
+                f"the loss of {type(self).__name__} cannot be traced, so autograd runs it: "
+                f"{tracer.obstacle}",
+                stacklevel=1,
+            )
+        return autograd.gradient, figures
+
+    def _places_to_cut(self, inputs: SampleBatch) -> np.ndarray:
+        """The rows at which a learner's share of a batch may begin."""
+        return np.arange(inputs.count)
+
+    def _get_loss_state(self) -> dict[str, Any]:
+        """What another instance needs in order to compute this one's gradient."""
+        return {
+            "weights": self._weights.arrays,
+            "updates": self._adam.steps,
+            "attributes": self._plain_attributes(),
+            "config": _plain(self.config, leaving_out=("device",)),
+        }
+
+    def _set_loss_state(self, state: Mapping[str, Any]) -> None:
+        self._weights.set(state["weights"])
+        self._adam.steps = state["updates"]
+        for own, given in (vars(self), state["attributes"]), (self.config, state["config"]):
+            # Equal values are left as they are, and with them the traces.
+            own.update({name: it for name, it in given.items() if own.get(name) != it})  # type: ignore[attr-defined]
+
+    def _loss_case(self) -> Hashable:
+        """Which way the loss goes, of those that depend on more than the config."""
+        return None
+
+    def _settings_to_trace_with(self, rows: int) -> list[object] | None:
+        """The values that a trace holds for, or None if autograd is to run."""
+        config = self.config
+        wish = config.get("trace_loss", "auto")
+        if not (wish and self._device == "cpu") or self._tracer.obstacle:
+            return None
+        if not any(_is_share(rows, size, config) for size in self._usual_batch_sizes()):
+            return None
+        if self._is_small and self._has_built_in_loss():
+            return list(config.values())
+        return None if wish == "auto" else [*config.values(), *self._plain_attributes().values()]
+
+    def _has_built_in_loss(self) -> bool:
+        return all(is_built_in(getattr(self, name)) for name in self._loss_methods)
+
+    def _usual_batch_sizes(self) -> list[int]:
+        """Only these are traced: a recording costs as much as tens of updates."""
+        config = self.config
+        own = config.get("optimizer", {})
+        fragment = config.get("sample_batch_size", 1) * config.get("num_envs_per_worker", 1)
+        size = own.get("train_batch_size", config.get("train_batch_size", 1))
+        per_round = fragment * max(config.get("num_workers", 0), 1)
+        minibatch = own.get("sgd_batch_size", config.get("sgd_minibatch_size", size))
+        return [minibatch, size, fragment, -(-size // per_round) * per_round]
+
+    def _plain_attributes(self) -> dict[str, Any]:
+        """The numbers and words that a user's loss may read from the policy."""
+        return _plain(vars(self), leaving_out=_NO_PART_OF_A_LOSS)
 
     def _keeps(self, methods: Mapping[str, object]) -> bool:
         """Whether none of them has been overridden or patched."""
         cls, own = type(self), vars(self)
         return all(getattr(cls, name) is it and name not in own for name, it in methods.items())
 
-    def _clipped_gradient(self, batch: SampleBatch) -> tuple[np.ndarray, dict[str, Any]]:
+    def _clipped_gradient(self, batch: SampleBatch) -> tuple[Tensor, dict[str, Any]]:
         if not batch.count:
             raise ValueError(f"{type(self).__name__} cannot learn from an empty batch")
-        gradient, stats = self._differentiate(self._model_inputs(batch))
-        norm = math.sqrt(np.square(gradient).sum())
+        try:
+            gradient, stats = self._differentiate(self._model_inputs(batch))
+        except (RuntimeError, ValueError) as error:
+            if isinstance(space := self.action_space, gym.spaces.Discrete):
+                for action in np.unique(batch.get("actions", [])).tolist():
+                    if not space.start <= action < space.start + space.n:
+                        problem = f"the batch has the action {action}, which is not in {space}"
+                        raise ValueError(problem) from error
+            raise
+        info = {"td_error": stats.pop(TD_ERROR)} if TD_ERROR in stats else {}
+        is_for_numpy = gradient.is_cpu and gradient.numel() < LEAST_FOR_TORCH
+        numbers: Any = gradient.numpy() if is_for_numpy else gradient
+        norm = math.sqrt(np.square(numbers).sum() if is_for_numpy else numbers.dot(numbers))
         if not math.isfinite(norm + stats["total_loss"]):
             raise FloatingPointError(self._describe_divergence(stats, batch))
         limit = self._gradient_limit()
         if limit is not None and norm > limit:
-            gradient *= limit / norm
-        return gradient, {"learner_stats": {**stats, "grad_gnorm": norm}}
+            numbers *= limit / norm
+        return gradient, {"learner_stats": {**stats, "grad_gnorm": norm}, **info}
 
     def _describe_divergence(self, stats: Mapping[str, float], batch: SampleBatch) -> str:
         what = "gradient" if math.isfinite(stats["total_loss"]) else "loss"
@@ -169,16 +283,25 @@ class GradientPolicy(Policy):
         return Autograd(self._weights, self.config["learner_threads"], self._device)
 
     @cached_property
-    def _backprop(self) -> Backprop:
-        with explain_missing_extra():
-            from rl.learning.backprop import Backprop
+    def _tracer(self) -> Tracer:
+        from rl.learning.tracing import Tracer
 
-        return Backprop(self._weights, self.config["learner_threads"])
+        return Tracer(self._autograd)
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy's tensors would not share the copy's buffer; it makes new ones when it learns.
-        views = ("_autograd", "_backprop", "_target_mirror")
-        return {name: value for name, value in vars(self).items() if name not in views}
+        own = ("_autograd", "_tracer", "_delegate", "_td_error", "_decays")
+        return {name: value for name, value in vars(self).items() if name not in own}
+
+
+def _plain(values: Mapping[str, Any], leaving_out: Sequence[str]) -> dict[str, Any]:
+    kinds = int, float, str, np.generic, type(None)
+    return {k: v for k, v in values.items() if isinstance(v, kinds) and k not in leaving_out}
+
+
+def _is_share(rows: int, size: int, config: Mapping[str, Any]) -> bool:
+    learners = max(config.get("num_learners", 1), 1)
+    return rows in (size, size // learners, -(-size // learners))
 
 
 def methods_of(cls: type, *names: str) -> dict[str, object]:

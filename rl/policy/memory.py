@@ -16,23 +16,26 @@ from rl.sample_batch import SampleBatch
 
 
 class Memory:
-    """The state is the actor's arrays, and then the critic's."""
+    """The state is the actor's arrays, and then the critic's, if that is another network."""
 
     def __init__(self, actor: Network, critic: Network, longest: int) -> None:
         self._actor, self._critic, self._longest = actor, critic, longest
-        self.initial_state = actor.initial_state + critic.initial_state
-        indices, own = range(len(self.initial_state)), len(actor.initial_state)
-        self._indices = {actor: indices[:own], critic: indices[own:]}
+        self.initial_state: list[np.ndarray] = []
+        self._indices: dict[Network, range] = {}
+        for network in dict.fromkeys([actor, critic]):
+            first = len(self.initial_state)
+            self.initial_state += network.initial_state
+            self._indices[network] = range(first, len(self.initial_state))
 
     def step(
         self, weights: Tensors, encoded: Tensor, previous: Tensor | None, state: Sequence[Tensor]
     ) -> tuple[Tensor, Tensor, list[Tensor]]:
         """The actor's outputs, the values and the next state."""
-        (outputs, first), (values, second) = (
+        passes = [
             network.over_time(weights, encoded, previous, [state[index] for index in indices])
             for network, indices in self._indices.items()
-        )
-        return outputs, values[:, 0], first + second
+        ]
+        return passes[0][0], passes[-1][0][:, -1], [part for _, after in passes for part in after]
 
     def step_in_numpy(
         self,

@@ -1,16 +1,16 @@
-"""What DQN and DDPG share: target networks, n-step rows, TD errors and a level of exploration."""
+"""What learning from replay needs: targets, n-step rows, TD errors and a level of exploration."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
 
 from rl.errors import ConfigError
-from rl.learning.weights import Weights
+from rl.learning.device import weights_on
+from rl.learning.weights import LEAST_FOR_TORCH, TD_ERROR
 from rl.policy.gradient_policy import GradientPolicy
 from rl.replay.n_step import n_step
 from rl.rules import NON_NEGATIVE
@@ -20,8 +20,10 @@ from rl.seeding import Stream, generator
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from rl.learning.autograd import Mirror, Tensors
+    from rl.learning.autograd import Tensors
     from rl.networks.features import Features
+
+_WEIGHTS = "frozen_weights", "target_weights"
 
 
 class TargetNetworkPolicy(GradientPolicy):
@@ -31,6 +33,8 @@ class TargetNetworkPolicy(GradientPolicy):
     """
 
     _trunk: Features
+    _loss_methods: ClassVar[tuple[str, ...]] = ("loss", "td_terms", "q_and_next_value")
+    _td_error: Tensor | None = None
 
     def __init__(
         self,
@@ -46,10 +50,17 @@ class TargetNetworkPolicy(GradientPolicy):
                 f"{type(self).__name__} replays single rows, so it can have neither model.use_lstm "
                 "nor a recurrent custom_model; use PPO or A2C"
             )
+        for key, default in ("vf_share_layers", False), ("initial_std", 1):
+            if config.get("model", {}).get(key, default) != default:
+                raise ConfigError(f"{type(self).__name__} has no use for model.{key}")
+        # A property cannot be replaced on an instance, so it is enough to look once.
+        owner = TargetNetworkPolicy
+        keeps_weights = all(getattr(type(self), name) is getattr(owner, name) for name in _WEIGHTS)
+        if hasattr(self, "_trunk") and keeps_weights:
+            self._is_small, self._takes_bytes = self._trunk.is_mlp, self._trunk.takes_bytes
         self.cur_epsilon = 1.0
-        self._target = Weights(initial_weights)
+        self._target = weights_on(self._device, initial_weights)
         self._rng = generator(config["seed"], Stream.ACTIONS, config.get("worker_index", 0))
-        self._last_td_error = np.zeros(0, np.float32)
         self._filter: Callable[[np.ndarray], np.ndarray] | None = None
 
     def filter_when_learning(self, observation_filter: Callable[[np.ndarray], np.ndarray]) -> None:
@@ -67,17 +78,17 @@ class TargetNetworkPolicy(GradientPolicy):
         """Each row's Q-value and its target. Their difference becomes the update's `td_error`."""
         q, next_value = self.q_and_next_value(weights, batch)
         target = batch["rewards"].addcmul(batch["bootstrap"], next_value)
-        self._last_td_error = q.numpy(force=True) - target.numpy(force=True)
+        self._td_error = q.detach() - target.detach()
         return q, target
 
     def compute_td_error(self, batch: SampleBatch) -> np.ndarray:
         """Each row's Q-value minus its target."""
         from rl.learning.autograd import TensorColumns
 
-        self._autograd.mirror.upload()
-        self._target_mirror.upload()
-        self.td_terms(self.frozen_weights, TensorColumns(self._model_inputs(batch), self._device))
-        return self._last_td_error
+        columns = TensorColumns(self._model_inputs(batch), self._device)
+        self.prepare_to_learn()
+        q, target = self.td_terms(self.frozen_weights, columns)
+        return (q - target).numpy(force=True)
 
     def postprocess_trajectory(self, sample_batch: SampleBatch) -> SampleBatch:
         return self.postprocess_batch(sample_batch)
@@ -97,14 +108,16 @@ class TargetNetworkPolicy(GradientPolicy):
     def update_target(self, tau: float = 1.0) -> None:
         """Move the target networks this fraction of the way to the learned ones."""
         if tau == 1:
-            self._target.flat[:] = self._weights.flat
-        else:
+            self._target.set(self._weights.arrays)
+        elif self._device == "cpu" and self._target.flat.size < LEAST_FOR_TORCH:
             self._target.flat += tau * (self._weights.flat - self._target.flat)
+        else:
+            self._target.in_torch().flat.lerp_(self._weights.in_torch().flat, tau)
 
     def set_weights(self, weights: Mapping[str, np.ndarray]) -> None:
         """The targets follow: a worker's priorities come from the weights that it was sent."""
         super().set_weights(weights)
-        self._target.flat[:] = self._weights.flat
+        self._target.set(weights)
 
     def get_state(self) -> dict[str, Any]:
         return {
@@ -123,17 +136,11 @@ class TargetNetworkPolicy(GradientPolicy):
     @property
     def frozen_weights(self) -> Tensors:
         """The learned weights, as tensors through which no gradient reaches them."""
-        return self._autograd.mirror.tensors
+        return self._weights.in_torch().tensors
 
     @property
     def target_weights(self) -> Tensors:
-        return self._target_mirror.tensors
-
-    @cached_property
-    def _target_mirror(self) -> Mirror:
-        from rl.learning.autograd import Mirror
-
-        return Mirror(self._target.flat, self._target, self._device)
+        return self._target.in_torch().tensors
 
     def _model_inputs(self, batch: SampleBatch) -> SampleBatch:
         """Adds `bootstrap`, the factor of the next value, and `weights` of 1 if there are none."""
@@ -141,7 +148,7 @@ class TargetNetworkPolicy(GradientPolicy):
         columns = inputs.data
         for name in ("obs", "new_obs"):
             rows = self._filter(batch[name]) if self._filter else batch[name]
-            columns[name] = self._trunk.encode(rows)
+            columns[name] = self._trunk.encode.compactly(rows)
         columns["rewards"] = _numbers(batch, "rewards")
         ended = _numbers(batch, "terminateds" if "terminateds" in batch else "dones")
         discounts = _numbers(batch, "discounts", self.config["gamma"])
@@ -149,14 +156,17 @@ class TargetNetworkPolicy(GradientPolicy):
         columns["weights"] = _numbers(batch, "weights", 1.0)
         return inputs
 
-    def _differentiate(self, inputs: SampleBatch) -> tuple[np.ndarray, dict[str, float]]:
-        self._target_mirror.upload()
-        return super()._differentiate(inputs)
+    def _figures(self, weights: Tensors, batch: Tensors) -> dict[str, Tensor]:
+        self._td_error = None
+        figures = super()._figures(weights, batch)
+        return figures if self._td_error is None else {**figures, TD_ERROR: self._td_error}
 
-    def _clipped_gradient(self, batch: SampleBatch) -> tuple[np.ndarray, dict[str, Any]]:
-        gradient, info = super()._clipped_gradient(batch)
-        info["td_error"] = self._last_td_error
-        return gradient, info
+    def _get_loss_state(self) -> dict[str, Any]:
+        return {**super()._get_loss_state(), "target": self._target.arrays}
+
+    def _set_loss_state(self, state: Mapping[str, Any]) -> None:
+        super()._set_loss_state(state)
+        self._target.set(state["target"])
 
 
 def _numbers(batch: SampleBatch, name: str, default: float | None = None) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What a policy may do beyond `Policy`. It need only have the methods, not inherit them."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeGuard, runtime_checkable
 
 import numpy as np
 
@@ -40,9 +40,13 @@ class ExploresUniformly(Protocol):
     def set_pure_exploration_phase(self, uniform: bool) -> None: ...
 
 
-@runtime_checkable
 class HasTargets(Protocol):
     def update_target(self) -> None: ...
+
+
+def has_targets(policy: object) -> TypeGuard[HasTargets]:
+    """It is asked at every update, and `isinstance` is slow with a Protocol."""
+    return hasattr(policy, "update_target")
 
 
 @runtime_checkable
@@ -72,3 +76,9 @@ def takes_whole_batches(policy: object) -> bool:
         if "postprocess_batch" in own or "postprocess_trajectory" in own:
             return "postprocess_batch" in own
     return False
+
+
+def is_built_in(method: Any) -> bool:
+    """False for one that a user has overridden, patched or wrapped."""
+    module = getattr(getattr(method, "__func__", None), "__globals__", {}).get("__name__")
+    return str(module).startswith(("rl.algorithms.", "rl.policy."))

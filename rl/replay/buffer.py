@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rl.replay.columns import Columns
+from rl.replay.room import LEAST_CHECKED_BYTES, require_room
 from rl.replay.tree import PriorityTree
 from rl.sample_batch import SampleBatch
 
@@ -34,6 +35,7 @@ class ReplayBuffer:
             check_exponent("alpha", alpha)
         self.capacity, self.alpha = int(capacity), alpha
         self.added_count = self.sampled_count = 0
+        self._rows_checked = self._rows_cut = 0
         self.max_priority = 1.0
         self.tree = None if alpha is None else PriorityTree(self.capacity)
         self._columns = Columns(self.capacity)
@@ -46,9 +48,10 @@ class ReplayBuffer:
 
     @property
     def nbytes(self) -> int:
-        """The size of the rows held, plus the tree's."""
+        """About the size of the rows held, plus the tree's."""
+        pixels = self._columns.pool.new_bytes * len(self) // max(self._rows_cut, len(self), 1)
         columns = sum(array[: len(self)].nbytes for array in self._columns.arrays.values())
-        return columns + (self.tree.nbytes if self.tree else 0)
+        return columns + pixels + (self.tree.nbytes if self.tree else 0)
 
     def add(
         self, columns: Mapping[str, Any] | SampleBatch, priorities: ArrayLike | None = None
@@ -70,8 +73,21 @@ class ReplayBuffer:
         if not count:
             return
         self._columns.admit(rows)
+        if self.added_count < self.capacity and self.added_count + count > self._rows_checked:
+            self._check_room(rows, count)
+        self._append(self._columns.as_stored(rows), count, leaves)
         self.max_priority = highest
+        self._rows_cut += count
 
+    def _check_room(self, rows: Mapping[str, np.ndarray], count: int) -> None:
+        """For these rows and the next few megabytes, as if they shared no frames."""
+        row_bytes = sum(column.nbytes for column in rows.values()) // count + 1
+        ahead = min(count + LEAST_CHECKED_BYTES // row_bytes, self.capacity - self.added_count)
+        if (self.added_count + count) * row_bytes > LEAST_CHECKED_BYTES:
+            require_room(ahead * row_bytes, len(self), self.capacity)
+        self._rows_checked = self.added_count + ahead
+
+    def _append(self, rows: Mapping[str, np.ndarray], count: int, leaves: Any) -> None:
         start = self.added_count % self.capacity
         self.added_count += count
         if start + count <= self.capacity:
@@ -85,7 +101,7 @@ class ReplayBuffer:
                 slot,
                 slot + part.stop - done,
                 {name: column[part] for name, column in rows.items()},
-                leaves if priorities is None else leaves[part],
+                leaves[part] if isinstance(leaves, np.ndarray) else leaves,
             )
             done = part.stop
 
@@ -142,7 +158,7 @@ class ReplayBuffer:
             "added_count": self.added_count,
             "sampled_count": self.sampled_count,
             "max_priority": self.max_priority,
-            "columns": {name: array[:size].copy() for name, array in self._columns.arrays.items()},
+            **self._columns.get_state(size),
             "rng": self._rng.bit_generator.state,
         }
         if self.tree is not None:
@@ -158,15 +174,13 @@ class ReplayBuffer:
         highest, size = float(state["max_priority"]), min(added, self.capacity)
         columns, tree = Columns(self.capacity), self.tree and PriorityTree(self.capacity)
         if size:
-            rows = {name: np.asarray(column) for name, column in state["columns"].items()}
-            if _row_count(rows) != size or (tree and len(state["leaves"]) != size):
+            if _row_count(state["columns"]) != size or (tree and len(state["leaves"]) != size):
                 raise ValueError(f"the state should hold {size} rows")
-            columns.admit(rows)
-            columns.write(0, size, rows)
+            columns.write(0, size, columns.load(state))
             if tree:
                 tree.set_range(0, size, np.asarray(state["leaves"]))
         self._rng.bit_generator.state = state["rng"]
-        self._columns, self.tree = columns, tree
+        self._columns, self.tree, self._rows_checked, self._rows_cut = columns, tree, 0, size
         self.added_count, self.sampled_count, self.max_priority = added, sampled, highest
 
     def _write(
@@ -221,6 +235,6 @@ def _row_count(rows: Mapping[str, np.ndarray]) -> int:
     try:
         (count,) = set(map(len, rows.values()))
     except (TypeError, ValueError):
-        shapes = {name: column.shape for name, column in rows.items()}
+        shapes = {name: np.shape(column) for name, column in rows.items()}
         raise ValueError(f"expected columns of one length, not the shapes {shapes}") from None
     return count

@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 
 from rl.replay.buffer import ReplayBuffer
+from rl.replay.columns import Columns
+
+_ROWS_AT_ONCE = 256
 
 
 def reshard(
@@ -15,17 +18,13 @@ def reshard(
     if [(s["capacity"], s.get("alpha")) for s in states] == [(c, alpha) for c in capacities]:
         return list(states)
     filled = [state for state in states if state["added_count"]]
-    columns: dict[str, np.ndarray] = {}
     order: np.ndarray = np.zeros(0, np.intp)
     priorities: np.ndarray = np.zeros(0)
     if filled:
-        columns = {
-            name: np.concatenate([state["columns"][name] for state in filled])
-            for name in filled[0]["columns"]
-        }
         order = np.argsort(-np.concatenate([_ages(state) for state in filled]), kind="stable")
         order = order[-sum(capacities) :]
         priorities = np.concatenate([_priorities(state) for state in filled])
+    sources = [_Source(state) for state in filled]
     # Rows that have left the memory still count towards its warm-up.
     gone = sum(state["added_count"] for state in states) - len(order)
     resharded: list[Mapping[str, Any]] = []
@@ -35,9 +34,29 @@ def reshard(
         if len(rows := order[index :: len(capacities)]):
             if len(rows) == capacity:
                 buffer.added_count = -(-gone // len(capacities))
-            buffer.add({name: column[rows] for name, column in columns.items()}, priorities[rows])
+            for start in range(0, len(rows), _ROWS_AT_ONCE):
+                part = rows[start : start + _ROWS_AT_ONCE]
+                buffer.add(_gathered(sources, part), priorities[part])
         resharded.append(buffer.get_state())
     return resharded
+
+
+class _Source:
+    """A saved memory's rows, read where they lie."""
+
+    def __init__(self, state: Mapping[str, Any]) -> None:
+        self.size, self.columns = min(state["added_count"], state["capacity"]), Columns(0)
+        is_cut = "frames" in state
+        self.columns.arrays = dict(self.columns.load(state) if is_cut else state["columns"])
+
+
+def _gathered(sources: Sequence[_Source], rows: np.ndarray) -> dict[str, np.ndarray]:
+    """These rows, of all the sources end to end."""
+    starts = np.cumsum([0, *(source.size for source in sources)])
+    owners = starts.searchsorted(rows, "right") - 1
+    parts = [each.columns.take(rows[owners == i] - starts[i]) for i, each in enumerate(sources)]
+    places = owners.argsort(kind="stable").argsort()
+    return {name: np.concatenate([part[name] for part in parts])[places] for name in parts[0]}
 
 
 def _ages(state: Mapping[str, Any]) -> np.ndarray:

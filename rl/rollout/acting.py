@@ -10,7 +10,7 @@ import numpy as np
 from rl import observations
 from rl.envs.creation import clip_actions
 from rl.policy.base import Policy
-from rl.policy.protocols import initial_state
+from rl.policy.protocols import initial_state, is_built_in
 
 # A row for each actor: `state_in_0` and so on, `prev_actions` and `prev_rewards`.
 Past = dict[str, np.ndarray]
@@ -43,7 +43,8 @@ class Acting:
             "prev_actions": _no_action(space),
             "prev_rewards": np.zeros(1, np.float32),
         }
-        self._wanted = _wanted_past(policy.compute_actions)
+        ignores_past = not states and is_built_in(policy.compute_actions)
+        self._wanted = [] if ignores_past else _wanted_past(policy.compute_actions)
         self.needs_past = bool(states or self._wanted)
 
     def blank_past(self, rows: int) -> Past:

@@ -14,34 +14,42 @@ Columns = dict[str, np.ndarray]
 
 # The `t` of a place that holds no row: a vector env spent that step on a reset.
 NO_ROW = -1
+_MANY_ENVS = 128
 
 
 def empty_columns(obs: np.ndarray, actions: np.ndarray, steps: int) -> Columns:
     """Room for `steps` steps, given one step's observations and actions."""
     shape = (len(obs), steps)
+    zeros = _zeros_by_step if len(obs) >= _MANY_ENVS else np.zeros
     return {
         "obs": over_time(obs, steps),
         "new_obs": over_time(obs, steps),
         "actions": over_time(actions, steps),
-        "rewards": np.zeros(shape, np.float32),
-        "terminateds": np.zeros(shape, bool),
-        "truncateds": np.zeros(shape, bool),
-        "dones": np.zeros(shape, bool),
-        "infos": np.empty(shape, object),
-        "eps_id": np.zeros(shape, np.int64),
-        "t": np.zeros(shape, np.int64),
+        "rewards": zeros(shape, np.float32),
+        "terminateds": zeros(shape, bool),
+        "truncateds": zeros(shape, bool),
+        "dones": zeros(shape, bool),
+        "infos": zeros(shape, object),
+        "eps_id": zeros(shape, np.int64),
+        "t": zeros(shape, np.int64),
     }
 
 
 def over_time(rows: np.ndarray, steps: int) -> np.ndarray:
-    return np.zeros((len(rows), steps, *rows.shape[1:]), rows.dtype)
+    zeros = _zeros_by_step if len(rows) >= _MANY_ENVS else np.zeros
+    return zeros((len(rows), steps, *rows.shape[1:]), rows.dtype)
+
+
+def _zeros_by_step(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """A step's rows lie together in memory, so that writing them touches little of it."""
+    return np.zeros((shape[1], shape[0], *shape[2:]), dtype).swapaxes(0, 1)
 
 
 def refuse_non_finite(columns: Columns, envs: Sequence[Env], worker_index: int) -> None:
     """Raise for the earliest NaN or infinity. One pass serves a whole call."""
     # An `obs` that is not finite came from reset(), or else is an earlier `new_obs`.
     names = ("obs", "actions", "new_obs", "rewards")
-    if all(observations.finite_rows(columns[name], 0) for name in names):
+    if all(observations.is_finite(columns[name]) for name in names):
         return
     finite = np.stack([observations.finite_rows(columns[name], 2).T for name in names], 1)
     t, kind, index = np.argwhere(~finite)[0]
@@ -87,8 +95,7 @@ def split(columns: Columns) -> Iterator[tuple[int, SampleBatch]]:
 def flatten(columns: Columns) -> SampleBatch:
     """The rows, env by env."""
     flat = {name: column.reshape(-1, *column.shape[2:]) for name, column in columns.items()}
-    if not (is_row := flat["t"] != NO_ROW).all():
-        places = is_row.nonzero()[0]
+    if len(places := (flat["t"] != NO_ROW).nonzero()[0]) < len(flat["t"]):
         flat = {name: column.take(places, 0) for name, column in flat.items()}
     return SampleBatch._unchecked(flat)
 

@@ -23,7 +23,7 @@ from rl.rollout.roster import Roster, full_config
 from rl.rollout.sampler import Sampler
 from rl.rules import DICT, integer, optional
 from rl.sample_batch import Batch, MultiAgentBatch, SampleBatch, by_policy
-from rl.seeding import get_global_state, seed_globals, set_global_state
+from rl.seeding import get_global_state, seed_globals, seed_torch_if_owed, set_global_state
 
 T = TypeVar("T")
 
@@ -94,6 +94,7 @@ class RolloutWorker:
         if not lazy_envs:
             self._take_own_count(getattr(policy, "default_config", {}))
         if torch := sys.modules.get("torch"):
+            seed_torch_if_owed()
             # A user's torch policy must round alike whatever thread count the runtime has set.
             torch.set_num_threads(1 if self.worker_index else config["learner_threads"])
 
@@ -297,7 +298,7 @@ class RolloutWorker:
         policy, callback = self.get_policy(), self.policy_config["callbacks"]["on_postprocess_traj"]
         if whole:
             fragments = sampler.whole_episodes(steps)
-        elif self._envs.is_vector and not callback and takes_whole_batches(policy):
+        elif not callback and takes_whole_batches(policy):
             processed = policy.postprocess_batch(sampler.rows(self.batch_steps))
             return postprocessing.as_batch(processed, "postprocess_batch")
         else:

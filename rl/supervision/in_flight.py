@@ -28,7 +28,9 @@ class _Flight(NamedTuple):
 class InFlight:
     """An actor counts as hung when it has calls under way and ends none within the timeout."""
 
-    def __init__(self, api: ModuleType, workers: Supervisor, shards: Supervisor) -> None:
+    def __init__(
+        self, api: ModuleType, workers: Supervisor, shards: Supervisor | None = None
+    ) -> None:
         self._api, self._workers, self._shards = api, workers, shards
         self._flights: dict[Any, _Flight] = {}
         self._silent_since: dict[Any, float] = {}
@@ -81,9 +83,9 @@ class InFlight:
             except exceptions.RayError as error:
                 result = error
                 is_lost = isinstance(getattr(error, "cause", error), exceptions.ObjectLostError)
-                if not (is_lost and self._shards.tolerant):
+                if not (is_lost and self._workers.tolerant):
                     # A shard runs no code of the user's: what it raises, a new one would too.
-                    is_shard = flight.actor in self._shards.actors
+                    is_shard = self._supervisor_of(flight.actor) is self._shards
                     if is_shard and isinstance(error, exceptions.RayTaskError):
                         raise
                     self._replace(flight.actor, error)
@@ -91,11 +93,11 @@ class InFlight:
             yield self._flights.pop(ref), result
 
     def forget_replaced(self) -> None:
-        current = {*self._workers.actors, *self._shards.actors}
+        current = {*self._workers.actors, *(self._shards.actors if self._shards else ())}
         self._flights = {ref: f for ref, f in self._flights.items() if f.actor in current}
 
     def _supervisor_of(self, actor: Any) -> Supervisor:
-        return self._shards if actor in self._shards.actors else self._workers
+        return self._shards if self._shards and actor in self._shards.actors else self._workers
 
     def _replace(self, actor: Any, error: Exception) -> None:
         self._supervisor_of(actor).replace(actor, error)

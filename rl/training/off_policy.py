@@ -15,7 +15,7 @@ from rl.optimizers.async_replay import AsyncReplayOptimizer
 from rl.optimizers.choice import check_optimizer, make_optimizer
 from rl.optimizers.replay import SyncReplayOptimizer
 from rl.policy.base import Policy
-from rl.policy.protocols import Explores, ExploresUniformly, HasTargets
+from rl.policy.protocols import Explores, ExploresUniformly, has_targets
 from rl.rollout.worker import RolloutWorker
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import BOOLEAN, Rule, check, integer
@@ -31,6 +31,10 @@ REPLAY_CONFIG: Config = {
     "prioritized_replay_alpha": 0.6,
     "prioritized_replay_beta": 0.4,
     "prioritized_replay_eps": 1e-6,
+    "final_prioritized_replay_beta": None,
+    "beta_annealing_fraction": 1.0,
+    "schedule_max_timesteps": 100_000,
+    "num_sgd_iter": 1,
     "n_step": 1,
     "worker_side_prioritization": False,
     "per_worker_exploration": False,
@@ -46,6 +50,17 @@ REPLAY_RULES: Mapping[str, Rule] = {
 
 
 class _OffPolicyTrainer(Trainer):
+    def train(self) -> Result:
+        if isinstance(self.optimizer, SyncReplayOptimizer):
+            self.optimizer._between_updates = self._follow_an_update
+        return super().train()
+
+    def _follow_an_update(self) -> None:
+        """Within a step of several updates, the targets keep pace as they would between steps."""
+        is_ours = any(duty.method == "update_target" and duty.after for duty in self._duties)
+        if is_ours and "update_target" not in self._taken_over:
+            self.update_target_if_needed()
+
     @property
     def global_timestep(self) -> int:
         """The steps sampled so far."""
@@ -102,7 +117,7 @@ def check_settings(config: Config, rules: Mapping[str, Rule]) -> None:
 
 
 def make_sync_optimizer(workers: WorkerSet, config: Config) -> SyncReplayOptimizer:
-    options = {name: config[name] for name in SyncReplayOptimizer.option_rules}
+    options = {name: config[name] for name in SyncReplayOptimizer.option_rules if name in config}
     return make_optimizer(SyncReplayOptimizer, workers, config, options)
 
 
@@ -137,7 +152,7 @@ def update_target_if_due(trainer: Trainer, steps: int) -> None:
     if _is_due(trainer, steps):
         state, learner = trainer.state, trainer.workers.local_worker()
         for name in learner.policies_to_train:
-            if isinstance(policy := learner.get_policy(name), HasTargets):
+            if has_targets(policy := learner.get_policy(name)):
                 policy.update_target()
         state["last_target_update"] = steps
         state["num_target_updates"] = state.get("num_target_updates", 0) + 1

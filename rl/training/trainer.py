@@ -101,6 +101,9 @@ class Trainer:
             self.workers = self.optimizer.workers
         if hasattr(self, "workers") and not hasattr(self, "optimizer"):
             self.optimizer = PolicyOptimizer(self.workers)
+        if config["num_learners"] > 1:
+            self._require_workers("have num_learners")
+            self.optimizer._use_learners(config["num_learners"])
         if config["evaluation_interval"]:
             # An env or a model that does not suit fails now, not hours into the run.
             self._ready_evaluator()

@@ -32,7 +32,7 @@ IN_YAML = {
 
 @pytest.mark.parametrize("variant", [*SAVED_AS, *IN_YAML])
 def test_the_tuned_configs_read_the_same_however_they_are_saved(variant, tmp_path):
-    assert len(tuned_names()) == 15
+    assert len(tuned_names()) == 24
     for name in tuned_names():
         texts = {"a.yaml": find_config(name).read_text()}
         if variant in SAVED_AS:

@@ -11,6 +11,7 @@ from tests.rl.sights import CONTINUOUS, DISCRETE, SPACES, Sights, Tally
 SMALL = {"seed": 0, "sample_batch_size": 8, "train_batch_size": 16, "min_iter_time_s": 0}
 LOCAL, REMOTE = {"num_workers": 0}, {"num_workers": 1}
 REPLAY = {"learning_starts": 16, "buffer_size": 256, "timesteps_per_iteration": 32}
+NARROW = {"actor_hiddens": [16], "critic_hiddens": [16]}
 TRAINERS = {
     "PPOTrainer": (DISCRETE, LOCAL),
     "A2CTrainer": (CONTINUOUS, {**LOCAL, "timesteps_per_iteration": 32}),
@@ -19,6 +20,10 @@ TRAINERS = {
     "ApexTrainer": (DISCRETE, {**REMOTE, **REPLAY}),
     "DDPGTrainer": (CONTINUOUS, {**LOCAL, **REPLAY}),
     "ApexDDPGTrainer": (CONTINUOUS, {**REMOTE, **REPLAY}),
+    "SACTrainer": (CONTINUOUS, {**LOCAL, **REPLAY, **NARROW}),
+    "TD3Trainer": (CONTINUOUS, {**LOCAL, **REPLAY, **NARROW}),
+    "ImpalaTrainer": (DISCRETE, {**REMOTE, "timesteps_per_iteration": 32}),
+    "APPOTrainer": (CONTINUOUS, {**LOCAL, "timesteps_per_iteration": 32}),
 }
 ANY_TRAINER = pytest.mark.parametrize("name", TRAINERS)
 # Where Ape-X and DDPG are both tried, CI can do without the two together.
@@ -52,6 +57,7 @@ def train_until_it_has_learned(trainer):
 def cases():
     """A worker takes seconds to import torch, so CI gives each remote trainer only one case."""
     in_ci = {"A3CTrainer": "custom_model", "ApexTrainer": "dict", "ApexDDPGTrainer": "image"}
+    in_ci |= {"ImpalaTrainer": "tuple", "TD3Trainer": "dict", "APPOTrainer": "image"}
     for name in TRAINERS:
         for case in ("dict", "tuple", "image", "channels_first", "custom_model"):
             marks = [] if in_ci.get(name, case) == case else [pytest.mark.slow]
@@ -89,9 +95,9 @@ def test_a_users_policy_is_trained(name):
 @ANY_TRAINER
 def test_an_action_space_that_it_cannot_handle_is_refused(name):
     refused = [spaces.MultiDiscrete([2, 2]), spaces.Tuple([DISCRETE]), spaces.Box(0, 3, (1,), int)]
-    if name in ("A2CTrainer", "A3CTrainer", "PPOTrainer"):
+    if name in ("A2CTrainer", "A3CTrainer", "PPOTrainer", "ImpalaTrainer", "APPOTrainer"):
         refused = [spaces.Text(3), spaces.Sequence(DISCRETE)]
-    elif "DDPG" in name:
+    elif "DDPG" in name or name in ("SACTrainer", "TD3Trainer"):
         refused += [DISCRETE, spaces.Box(-np.inf, np.inf, (1,))]
     elif name in ("DQNTrainer", "ApexTrainer"):
         refused += [CONTINUOUS]

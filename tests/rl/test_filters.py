@@ -145,5 +145,5 @@ def test_every_trainer_pools_the_filters_of_a_tuple(name, runtime):
     with make(name, SPACES["tuple"], **FILTERED) as trainer:
         train_until_it_has_learned(trainer)
         pooled, sampled = states(trainer)[0]["count"], trainer.optimizer.num_steps_sampled
-        # Ape-X's workers are ahead of the count by the calls in flight.
-        assert pooled >= sampled if "Apex" in name else pooled == sampled
+        # Asynchronous workers are ahead of the count by the calls in flight.
+        assert pooled >= sampled if name.startswith(("Apex", "Impala")) else pooled == sampled

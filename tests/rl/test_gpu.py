@@ -48,3 +48,13 @@ def test_what_is_learned_on_the_gpu_opens_on_the_cpu(name, case, tmp_path):
     with make(name, space, **settings) as trainer:
         trainer.restore(checkpoint)
         np.testing.assert_array_equal(toys.flat(trainer.get_weights()), learned)
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="torch finds fewer than two GPUs")
+def test_a_learner_on_each_gpu_makes_the_update_of_one():
+    def train(**settings):
+        with make("PPOTrainer", SPACES["box"], seed=0, device="cuda", **settings) as trainer:
+            trainer.train()
+            return toys.flat(trainer.get_weights())
+
+    np.testing.assert_allclose(train(num_learners=2), train(), atol=1e-3)

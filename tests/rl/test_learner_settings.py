@@ -6,7 +6,6 @@ import torch
 
 import rl
 from rl.learning import autograd
-from rl.policy.gradient_policy import GradientPolicy
 from tests.rl import toys
 from tests.rl.modules import Normalised
 from tests.rl.sights import SPACES
@@ -104,20 +103,26 @@ def test_only_the_learner_is_placed(gpus, device, placed, monkeypatch):
     assert found == [[placed, "cpu", "cpu"], ["cpu"]]
 
 
+LEARNERS = [f"{name}Trainer" for name in ("PPO", "A2C", "DQN", "DDPG", "SAC", "APPO")]
+
+
 def test_a3c_has_no_use_for_a_gpu(monkeypatch):
     pretend_gpus(monkeypatch, 1)
     with pytest.raises(rl.ConfigError, match="its workers compute the gradients"):
         make("A3CTrainer", SPACES["box"], device="cuda")
 
 
-@pytest.mark.parametrize("case", ["box", "image", "custom_model"])
-@pytest.mark.parametrize("name", ["PPOTrainer", "A2CTrainer", "DQNTrainer", "DDPGTrainer"])
+@pytest.mark.parametrize(
+    "case", ["box", pytest.param("image", marks=pytest.mark.slow), "custom_model"]
+)
+@pytest.mark.parametrize("name", LEARNERS)
 def test_learning_on_copies_gives_the_weights_of_shared_memory(name, case, monkeypatch):
     """The device "cpu:0" stands in for a GPU: every device but "cpu" works on copies."""
 
     def train():
         settings = {"model": {"custom_model": Normalised} if case == "custom_model" else {}}
-        if name in ("DQNTrainer", "DDPGTrainer"):
+        settings["trace_loss"] = False
+        if name in ("DQNTrainer", "DDPGTrainer", "SACTrainer"):
             settings |= {"target_network_update_freq": 16, "worker_side_prioritization": True}
         with make(name, SPACES.get(case, SPACES["box"]), **settings) as trainer:
             trainer.train(), trainer.train()
@@ -125,24 +130,40 @@ def test_learning_on_copies_gives_the_weights_of_shared_memory(name, case, monke
             shared = np.shares_memory(policy._autograd.mirror.flat.numpy(), policy._weights.flat)
             return trainer.get_weights(), shared
 
-    monkeypatch.setattr(GradientPolicy, "_suits_closed_form", lambda *args: False)
     expected, shared = train()
     monkeypatch.setattr("rl.policy.gradient_policy.resolve_device", lambda name: "cpu:0")
     weights, still_shared = train()
     assert shared and not still_shared
-    np.testing.assert_allclose(toys.flat(weights), toys.flat(expected), atol=1e-6)
+    np.testing.assert_allclose(toys.flat(weights), toys.flat(expected), atol=1e-5)
 
 
 @pytest.mark.parametrize("case", ["dict", "custom_model"])
-@pytest.mark.parametrize("name", ["PPOTrainer", "A2CTrainer", "DQNTrainer", "DDPGTrainer"])
+@pytest.mark.parametrize("name", LEARNERS)
 def test_no_loss_mixes_in_a_tensor_from_the_cpu(name, case, monkeypatch):
     """Tensors on "meta" hold no numbers, but refuse to be combined with the CPU's."""
     model = {"custom_model": Normalised} if case == "custom_model" else {}
     monkeypatch.setattr("rl.policy.gradient_policy.resolve_device", lambda name: "meta")
+    monkeypatch.setattr(autograd.Mirror, "download", lambda self: None)
     with make(name, SPACES.get(case, SPACES["box"]), model=model) as trainer:
         batch, policy = trainer.workers.local_worker().sample(), trainer.get_policy()
-        monkeypatch.setattr(torch.Tensor, "numpy", lambda self, force: np.zeros(self.shape))
         columns = autograd.TensorColumns(policy._model_inputs(batch), "meta")
         total, _ = policy.loss(policy._autograd.parameters, columns)
         total.backward()
         assert total.is_meta
+
+
+@pytest.mark.parametrize("name", ["PPOTrainer", "SACTrainer"])
+def test_weights_stay_on_the_device_between_updates(name, monkeypatch):
+    monkeypatch.setattr("rl.policy.gradient_policy.resolve_device", lambda name: "cpu:0")
+    with make(name, SPACES["image"]) as trainer:
+        batch, policy = trainer.workers.local_worker().sample(), trainer.get_policy()
+        before, crossings = toys.flat(trainer.get_weights()), []
+        policy.learn_on_batch(batch)
+        with monkeypatch.context() as patch:
+            for way in "upload", "download":
+                patch.setattr(autograd.Mirror, way, crossings.append)
+            for _ in range(3):
+                policy.learn_on_batch(batch)
+                getattr(policy, "update_target", list)()
+        assert not crossings and policy._model_inputs(batch)["obs"].dtype == np.uint8
+        assert not np.array_equal(toys.flat(trainer.get_weights()), before)

@@ -7,7 +7,7 @@ import torch
 from torch.distributions import Categorical, Independent, Normal, kl_divergence
 
 import rl
-from rl.learning.weights import Adam
+from rl.learning.adam import Adam
 from tests.rl.toys import BoxIdentity, Counter, Identity, flat
 
 SETTINGS = {"seed": 0, "entropy_coeff": 0.03, "kl_coeff": 0.7, "vf_clip_param": 0.05}
@@ -199,3 +199,10 @@ def test_ppo_solves_a_toy_task(env, mark):
         action = trainer.compute_action(game.reset(seed=0)[0], explore=False)
         assert game.action_space.contains(action)
         assert game.reward(action) > mark / 10
+
+
+def test_the_first_spread_is_a_share_of_half_the_range():
+    space = gym.spaces.Box(10, 18, (2,))
+    policy = rl.PPOPolicy(space, space, {"model": {"initial_std": 0.25}, "seed": 0})
+    actions = policy.compute_actions(np.zeros((2000, 2)))[0]
+    np.testing.assert_allclose(actions.std(0), 1, rtol=0.1)

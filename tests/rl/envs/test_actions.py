@@ -99,18 +99,18 @@ def test_no_illegal_action_is_taken_in_training_evaluation_or_export(
         (rl.DQNPolicy, {"double_q": False}),
     ],
 )
-def test_the_closed_form_of_a_masked_gradient_is_autograds(policy, config):
+def test_a_traced_masked_gradient_is_autograds(policy, config):
     class ByAutograd(policy):
         def loss(self, weights, batch):
             return super().loss(weights, batch)
 
     workers = [
-        rl.RolloutWorker(Masked, each, policy_config={**config, "seed": 0})
+        rl.RolloutWorker(Masked, each, policy_config={**config, "seed": 0, "train_batch_size": 100})
         for each in (policy, ByAutograd)
     ]
     batch = workers[0].sample()
-    (closed, info), (automatic, _) = (worker.compute_gradients(batch) for worker in workers)
-    for ours, theirs in zip(closed, automatic, strict=True):
+    (traced, info), (automatic, _) = (worker.compute_gradients(batch) for worker in workers)
+    for ours, theirs in zip(traced, automatic, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
     assert info["learner_stats"].get("entropy", np.log(2)) == pytest.approx(np.log(2), abs=0.01)
 

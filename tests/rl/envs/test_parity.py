@@ -1,4 +1,4 @@
-"""Each way of sampling gives the same weights on both runtimes."""
+"""Each way of sampling and of learning gives the same weights on both runtimes."""
 
 import cloudpickle
 import numpy as np
@@ -9,6 +9,13 @@ from tests.rl.envs import toys
 from tests.rl.envs.test_actions import WISHES
 
 FILTERED = {"observation_filter": "MeanStdFilter"}
+CONTINUOUS = {
+    "sample_batch_size": 10,
+    "learning_starts": 50,
+    "pure_exploration_steps": 50,
+    "actor_hiddens": [16],
+    "critic_hiddens": [16],
+}
 CASES = {
     "vector": (rl.PPOTrainer, "CartPole-v1", {"vector_env": True, **FILTERED}),
     "agents with memory": (rl.A2CTrainer, toys.Relay, {"model": {"use_lstm": True}, **FILTERED}),
@@ -27,8 +34,11 @@ CASES = {
         toys.Wish,
         {"env_config": dict(zip(("space", "wish"), WISHES["nested"], strict=True))},
     ),
+    "SAC": (rl.SACTrainer, "Pendulum-v1", CONTINUOUS),
+    "TD3": (rl.TD3Trainer, "Pendulum-v1", {**CONTINUOUS, "parameter_noise": True}),
+    "learners": (rl.PPOTrainer, "CartPole-v1", {"num_learners": 2, "num_sgd_iter": 2}),
 }
-SLOW = ("masks", "policies", "nested")
+SLOW = ("masks", "policies", "nested", "SAC", "TD3")
 
 
 @pytest.mark.parametrize(
