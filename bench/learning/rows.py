@@ -53,4 +53,13 @@ ROWS = (
     _row("ppo-two-cartpoles", mark=400, score="worst policy"),
     _row("ppo-tictactoe", mark=0.85, score="wins", needs="pettingzoo"),
     _row("ppo-doorkey", needs="minigrid"),
+    _row("sac-pendulum", mark=-200, score="greedy"),
+    _row("td3-pendulum", mark=-200, score="greedy"),
+    _row("sac-halfcheetah", mark=3500, score="greedy", needs="mujoco"),
+    _row("td3-halfcheetah", mark=3000, score="greedy", needs="mujoco"),
+    _row("ppo-halfcheetah", needs="mujoco"),
+    _row("ppo-hopper", needs="mujoco"),
+    _row("impala-cartpole"),
+    _row("appo-cartpole"),
+    _row("ppo-minatar-breakout", needs="minatar"),
 )

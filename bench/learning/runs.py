@@ -16,6 +16,7 @@ Run = dict[str, Any]
 
 _EPISODES_IN_MEAN = 100
 _ITERATIONS_PER_MATCH, _GAMES_PER_MATCH = 20, 2000
+_ITERATIONS_PER_EVALUATION, _GREEDY_EPISODES = 5, 10
 
 
 def _share_of_wins(trainer: Trainer, result: Run) -> float:
@@ -24,10 +25,17 @@ def _share_of_wins(trainer: Trainer, result: Run) -> float:
     return wins_against_chance(trainer, _GAMES_PER_MATCH, seed=result["training_iteration"])
 
 
+def _greedy_return(trainer: Trainer, result: Run) -> float:
+    if result["training_iteration"] % _ITERATIONS_PER_EVALUATION:
+        return math.nan
+    return float(trainer.evaluate(_GREEDY_EPISODES)["episode_reward_mean"])
+
+
 SCORES: dict[str, Callable[[Trainer, Run], float]] = {
     "return": lambda trainer, result: result["episode_reward_mean"],
     "worst policy": lambda trainer, result: min(result["policy_reward_mean"].values()),
     "wins": _share_of_wins,
+    "greedy": _greedy_return,
 }
 
 
@@ -52,8 +60,8 @@ def train(task: Run) -> Run:
         while True:
             result = trainer.train()
             steps, mean = result["timesteps_total"], SCORES[task["score"]](trainer, result)
-            counts = result["episodes_total"] >= _EPISODES_IN_MEAN and steps <= task["step_limit"]
-            if counts and not math.isnan(mean):
+            has_enough = task["score"] == "greedy" or result["episodes_total"] >= _EPISODES_IN_MEAN
+            if has_enough and steps <= task["step_limit"] and not math.isnan(mean):
                 best = mean if best is None else max(best, mean)
             reached = best is not None and best >= task["mark"]
             if reached or steps >= task["step_limit"]:

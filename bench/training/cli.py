@@ -1,4 +1,4 @@
-"""`python -m bench training [rows]`: rl beside Stable-Baselines3 and RLlib."""
+"""`python -m bench training [rows]`: rl beside Stable-Baselines3, SBX and RLlib."""
 
 import argparse
 import dataclasses
@@ -10,22 +10,25 @@ import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Sequence
+from importlib.util import find_spec
 from typing import Any
 
 from bench.compare import interleaved, summarise, table
 from bench.fresh import MeasurementError, fresh_process
-from bench.training.rows import PPO_SETUPS, ROLLOUT_WORKERS, ROWS, Comparison, Setup
+from bench.training.rows import ROLLOUT_WORKERS, ROWS, SETUPS, Comparison, Setup
 
 _TIMEOUT_S = 600
 # A contender's distribution, and a module that shows that its extras are there too.
 _PACKAGES = {
     "rl": ("miniray", "torch"),
     "sb3": ("stable-baselines3", "torch"),
+    "sbx": ("sbx-rl", "jax"),
     "rllib": ("ray", "tree"),
 }
 _INSTALL = {
     "rl": "pip install -e '.[rl]'",
     "sb3": "pip install -e '.[bench]'",
+    "sbx": "pip install sbx-rl",
     "rllib": "install 'ray[rllib]' and torch elsewhere, and give --rllib-python",
 }
 _PRINT_VERSION = """
@@ -52,22 +55,22 @@ class _Bench:
         """Rows of one workload share rl's samples."""
         if workload == "rollout":
             return self._rollout(rows[0])
-        contenders = ["rl", *(peer for _, _, peer in rows if peer and peer in self.versions)]
+        contenders = ["rl", *(r.peer for r in rows if r.peer and r.peer in self.versions)]
         rounds = self._args.seeds if workload == "launch" else self._args.rounds
         samples = defaultdict(list)
         for number, contender in interleaved(contenders, rounds):
             samples[contender].append(self._sample(contender, workload, number))
         return [
             summarise(row, {name: samples[name] for name in ("rl", peer) if name in samples}, "rl")
-            for row, _, peer in rows
+            for row, _, peer, _ in rows
             if peer
         ]
 
     def _sample(self, contender: str, workload: str, number: int) -> float:
         if workload != "launch":
-            setup = self._best_setup(contender) if workload == "ppo" else {}
+            setup = self._best_setup(contender, workload) if workload in SETUPS else {}
             return float(self._measure(contender, workload, [setup])[0])
-        setup = {} if contender == "rl" else self._best_setup(contender)
+        setup = {} if contender == "rl" else self._best_setup(contender, "ppo")
         [run] = self._measure(contender, workload, [{"seed": number, **setup}])
         if not run["reached"]:
             self.notes.append(f"{contender} missed the mark on seed {number}; its whole run counts")
@@ -82,14 +85,18 @@ class _Bench:
             for row, *samples in zip(rows, *rounds, strict=True)
         ]
 
-    def _best_setup(self, contender: str) -> Setup:
+    def _best_setup(self, contender: str, workload: str) -> Setup:
         """The survey's figures choose and are not samples: the best of several is a lucky one."""
-        if contender not in self.surveys:
-            setups = PPO_SETUPS[contender]
-            rates = self._measure(contender, "ppo", setups, 0.5)
+        if (key := f"{workload} on {contender}") not in self.surveys:
+            setups = SETUPS[workload][contender]
+            # JAX's threads are settled when it is imported, and a fork must come before torch's.
+            groups = [setups] if workload == "ppo" else [[setup] for setup in setups]
+            rates = [
+                it for group in groups for it in self._measure(contender, workload, group, 0.5)
+            ]
             survey = [{"setup": s, "steps/s": rate} for s, rate in zip(setups, rates, strict=True)]
-            self.surveys[contender] = sorted(survey, key=lambda each: -each["steps/s"])
-        return dict(self.surveys[contender][0]["setup"])
+            self.surveys[key] = sorted(survey, key=lambda each: -each["steps/s"])
+        return dict(self.surveys[key][0]["setup"])
 
     def _measure(
         self, contender: str, workload: str, setups: Sequence[Setup], share_of_time: float = 1
@@ -111,6 +118,9 @@ class _Bench:
 def main(argv: Sequence[str]) -> int:
     args = _parse(argv)
     bench, rows = _Bench(args), [ROWS[name] for name in args.rows]
+    for row in [row for row in rows if not find_spec(row.needs)]:
+        print(f"leaving out {row.row.name}, which needs {_INSTALL['sb3']}", file=sys.stderr)
+        rows.remove(row)
     peers = list(dict.fromkeys(row.peer for row in rows if row.peer))
     for contender in "rl", *peers:
         if not bench.find(contender):
@@ -141,9 +151,9 @@ def _print_tables(summaries: Sequence[dict[str, Any]], bench: _Bench) -> None:
         print(table(group, contenders, main_peer=contenders[-1]), end="\n\n")
     print("Median ± half the range. A ratio is how many times better rl is.")
     print(", ".join(f"{name} {version}" for name, version in bench.versions.items()))
-    for contender, (best, *_) in bench.surveys.items():
+    for name, (best, *_) in bench.surveys.items():
         setup = ", ".join(f"{key}={value}" for key, value in best["setup"].items())
-        print(f"{contender}'s fastest PPO: {setup}")
+        print(f"Fastest for {name}: {setup}")
     for note in bench.notes:
         print(note)
 
@@ -151,8 +161,8 @@ def _print_tables(summaries: Sequence[dict[str, Any]], bench: _Bench) -> None:
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m bench training",
-        description="Measure training on CartPole beside Stable-Baselines3 (sb3) and RLlib.",
-        epilog="rows:\n" + "\n".join(f"  {name:12}{c.row.title}" for name, c in ROWS.items()),
+        description="Measure training beside Stable-Baselines3 (sb3), SBX and RLlib.",
+        epilog="rows:\n" + "\n".join(f"  {name:17}{c.row.title}" for name, c in ROWS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument

@@ -20,6 +20,9 @@ from bench.training import settings as s
 _WARM_UP_STEPS = {
     "ppo": 2 * s.PPO_BATCH,
     "ppo_vector": 2 * s.VECTOR_BATCH,
+    "ppo_cheetah": 2 * s.ENVS * s.CHEETAH.fragment,
+    "ppo_pong": 2 * s.ENVS * s.PONG.fragment,
+    **dict.fromkeys(("sac", "sac_cheetah", "ddpg"), s.LEARNING_STARTS + 200),
     "dqn": s.LEARNING_STARTS + 1000 * s.STEPS_PER_UPDATE,
     "rollout": 20 * s.PPO_BATCH,
 }

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import rl
 from bench.training import settings as s
 from rl.algorithms.dqn import DQNTrainer
 from rl.algorithms.ppo import PPOPolicy, PPOTrainer
+from rl.algorithms.registry import trainer_class
 from rl.rollout.worker_set import WorkerSet
 from rl.training.trainer import Trainer
 
@@ -23,6 +25,29 @@ def ppo_vector() -> s.Run:
         train_batch_size=s.VECTOR_BATCH,
         sgd_minibatch_size=s.VECTOR_MINIBATCH,
         num_sgd_iter=1,
+    )
+
+
+def ppo_cheetah(workers: int, threads: int) -> s.Run:
+    return _larger_ppo(s.CHEETAH, workers, threads)
+
+
+def ppo_pong(workers: int, threads: int) -> s.Run:
+    nature = {"conv_filters": "nature", "fcnet_hiddens": [512], "fcnet_activation": "relu"}
+    return _larger_ppo(s.PONG, workers, threads, model={**nature, "vf_share_layers": True})
+
+
+def _larger_ppo(task: s.PPOTask, workers: int, threads: int, **changes: Any) -> s.Run:
+    return ppo(
+        workers,
+        threads,
+        env=task.env,
+        sample_batch_size=task.fragment,
+        train_batch_size=s.ENVS * task.fragment,
+        sgd_minibatch_size=task.minibatch,
+        num_sgd_iter=task.epochs,
+        lr=s.LARGER_TASKS_LR,
+        **changes,
     )
 
 
@@ -69,9 +94,36 @@ def dqn() -> s.Run:
     return _training(DQNTrainer, config)
 
 
+def _off_policy(task: s.OffPolicyTask, threads: int) -> s.Run:
+    config = {
+        "env": task.env,
+        "learner_threads": threads,
+        "sample_batch_size": 1,
+        "train_batch_size": task.batch,
+        "timesteps_per_iteration": s.OFF_POLICY_STEPS_PER_CALL,
+        "learning_starts": s.LEARNING_STARTS,
+        "pure_exploration_steps": s.LEARNING_STARTS,
+        "actor_hiddens": task.hiddens,
+        "critic_hiddens": task.hiddens,
+        "prioritized_replay": False,
+        "n_step": 1,
+        "buffer_size": s.BUFFER_ROWS,
+        "lr": s.OFF_POLICY_LR,
+        "gamma": s.OFF_POLICY_GAMMA,
+        "tau": s.TAU,
+    }
+    if task.algorithm == "DDPG":
+        noise = {"exploration_noise_type": "gaussian", "exploration_gaussian_sigma": s.NOISE}
+        config |= {**noise, "l2_reg": 0.0}
+    return _training(trainer_class(task.algorithm), config)
+
+
+sac, sac_cheetah, ddpg = (partial(_off_policy, task) for task in (s.SAC, s.SAC_CHEETAH, s.DDPG))
+
+
 @contextmanager
-def _training(trainer_class: type[Trainer], config: dict[str, Any]) -> Iterator[Callable[[], int]]:
-    with trainer_class({**config, "seed": 0}, s.ENV) as trainer:
+def _training(cls: type[Trainer], config: dict[str, Any]) -> Iterator[Callable[[], int]]:
+    with cls({"env": s.ENV, **config, "seed": 0}) as trainer:
         yield lambda: trainer.train()["timesteps_total"]
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 # Entering starts a run. It gives a function that trains a little and returns the steps so far.
 Run = AbstractContextManager[Callable[[], int]]
@@ -25,3 +26,31 @@ THREAD_COUNTS = [count for count in (1, 2, 4) if count <= CORES]
 
 VECTOR_ENVS, VECTOR_MINIBATCH = 1024, 4096
 VECTOR_BATCH = VECTOR_ENVS * FRAGMENT
+
+
+class PPOTask(NamedTuple):
+    env: str
+    fragment: int
+    minibatch: int
+    epochs: int
+
+
+CHEETAH = PPOTask("HalfCheetah-v5", 256, 64, 10)
+PONG = PPOTask("PongNoFrameskip-v4", 32, 256, 4)
+# With CartPole's step size, these policies would collapse.
+LARGER_TASKS_LR = 2.5e-4
+
+
+class OffPolicyTask(NamedTuple):
+    """One env, uniform replay, and an update at every step."""
+
+    algorithm: str
+    env: str
+    hiddens: list[int]
+    batch: int
+
+
+SAC = OffPolicyTask("SAC", "Pendulum-v1", [64, 64], 128)
+SAC_CHEETAH = OffPolicyTask("SAC", "HalfCheetah-v5", [256, 256], 256)
+DDPG = OffPolicyTask("DDPG", "Pendulum-v1", [64, 64], 128)
+OFF_POLICY_LR, OFF_POLICY_GAMMA, TAU, NOISE, OFF_POLICY_STEPS_PER_CALL = 3e-4, 0.99, 0.005, 0.1, 100

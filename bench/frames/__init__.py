@@ -1,0 +1,1 @@
+"""The memory that Atari's frames take in replay."""
