@@ -53,9 +53,12 @@ class AsyncSamplesOptimizer(PolicyOptimizer):
         self._pump = SamplePump(self, self._learner, calls_per_worker, self._timers["put_weights"])
         self._calls: InFlight | None = None
         self._gathered: list[Batch] = []
+        self._is_stopped = False
         workers.pause_learning = self._learner.pause
 
     def step(self) -> dict[str, Any]:
+        if self._is_stopped:
+            raise RuntimeError("this optimizer has been stopped")
         self.follow_lr_schedule()
         if self.workers.supervisor.actors:
             self._step_with_workers()
@@ -67,8 +70,9 @@ class AsyncSamplesOptimizer(PolicyOptimizer):
         return self.learner_stats
 
     def pause(self) -> None:
-        self._learner.pause()
-        self._count(self._learner.take_outcomes())
+        if not self._is_stopped:
+            self._learner.pause()
+            self._count(self._learner.take_outcomes())
 
     def stats(self) -> dict[str, Any]:
         times = {f"{phase}_time_ms": timer.mean_ms for phase, timer in self._timers.items()}
@@ -98,7 +102,7 @@ class AsyncSamplesOptimizer(PolicyOptimizer):
         try:
             self._learner.stop()
         finally:
-            self._calls = None
+            self._calls, self._is_stopped = None, True
             super().stop()
 
     def _step_with_workers(self) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from rl import runtime
 from rl.errors import ConfigError
 from rl.learning.weights import TD_ERROR
+from rl.policy import loss_state
 from rl.policy.gradient_policy import GradientPolicy
 from rl.rollout.worker import RolloutWorker
 from rl.sample_batch import SampleBatch
@@ -40,7 +41,7 @@ class Learner:
 
     def differentiate(self, name: str, state: Mapping[str, Any], inputs: SampleBatch) -> _Answer:
         policy = self._policies[name]
-        policy._set_loss_state(state)
+        loss_state.adopt(policy, state)
         gradient, figures = policy._differentiate(inputs)
         return policy._give_gradient(gradient), figures
 
@@ -93,7 +94,7 @@ class LearnerGroup:
         learners = self.supervisor.actors
         numeric = SampleBatch({k: v for k, v in inputs.items() if not v.dtype.hasobject})
         shares = _shares(numeric, policy._places_to_cut(inputs), len(learners))
-        state = self._api.put(policy._get_loss_state())
+        state = self._api.put(loss_state.of(policy))
         answers = self.supervisor.gather(
             lambda it: [it.differentiate.remote(name, state, shares[learners.index(it)])],
             places=range(len(shares)),

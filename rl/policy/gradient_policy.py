@@ -15,8 +15,9 @@ from rl.config import Config, merge
 from rl.errors import explain_missing_extra
 from rl.learning.adam import Adam, Group
 from rl.learning.device import resolve_device, weights_on
-from rl.learning.weights import LEAST_FOR_TORCH, TD_ERROR
+from rl.learning.weights import LEAST_FOR_TORCH, TD_ERROR, Weights
 from rl.observations import finite_rows
+from rl.policy import loss_state
 from rl.policy.base import Policy
 from rl.policy.protocols import is_built_in
 from rl.rules import Rule, check
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
     from rl.learning.autograd import Autograd, Tensors
     from rl.learning.tracing import Tracer
 
-_NO_PART_OF_A_LOSS = ("cur_epsilon", "_device", "_lr", "_moves_followed", "_td_error")
+    _Delegate = Callable[["GradientPolicy", SampleBatch], tuple[np.ndarray, dict[str, Any]]]
 
 
 class GradientPolicy(Policy):
@@ -51,9 +52,7 @@ class GradientPolicy(Policy):
     _is_small = False
     _takes_bytes = False
     # What computes the gradient in this policy's place: a group of learners.
-    _delegate: Callable[[GradientPolicy, SampleBatch], tuple[np.ndarray, dict[str, Any]]] | None = (
-        None
-    )
+    _delegate: _Delegate | None = None
 
     def __init__(
         self,
@@ -186,21 +185,8 @@ class GradientPolicy(Policy):
         """The rows at which a learner's share of a batch may begin."""
         return np.arange(inputs.count)
 
-    def _get_loss_state(self) -> dict[str, Any]:
-        """What another instance needs in order to compute this one's gradient."""
-        return {
-            "weights": self._weights.arrays,
-            "updates": self._adam.steps,
-            "attributes": self._plain_attributes(),
-            "config": _plain(self.config, leaving_out=("device",)),
-        }
-
-    def _set_loss_state(self, state: Mapping[str, Any]) -> None:
-        self._weights.set(state["weights"])
-        self._adam.steps = state["updates"]
-        for own, given in (vars(self), state["attributes"]), (self.config, state["config"]):
-            # Equal values are left as they are, and with them the traces.
-            own.update({name: it for name, it in given.items() if own.get(name) != it})  # type: ignore[attr-defined]
+    def _weights_in_loss(self) -> list[Weights]:
+        return [self._weights]
 
     def _loss_case(self) -> Hashable:
         """Which way the loss goes, of those that depend on more than the config."""
@@ -212,28 +198,18 @@ class GradientPolicy(Policy):
         wish = config.get("trace_loss", "auto")
         if not (wish and self._device == "cpu") or self._tracer.obstacle:
             return None
-        if not any(_is_share(rows, size, config) for size in self._usual_batch_sizes()):
+        if not loss_state.is_usual_size(rows, config):  # a recording costs tens of updates
             return None
         if self._is_small and self._has_built_in_loss():
             return list(config.values())
-        return None if wish == "auto" else [*config.values(), *self._plain_attributes().values()]
+        return (
+            None
+            if wish == "auto"
+            else [*config.values(), *loss_state.plain_attributes(self).values()]
+        )
 
     def _has_built_in_loss(self) -> bool:
         return all(is_built_in(getattr(self, name)) for name in self._loss_methods)
-
-    def _usual_batch_sizes(self) -> list[int]:
-        """Only these are traced: a recording costs as much as tens of updates."""
-        config = self.config
-        own = config.get("optimizer", {})
-        fragment = config.get("sample_batch_size", 1) * config.get("num_envs_per_worker", 1)
-        size = own.get("train_batch_size", config.get("train_batch_size", 1))
-        per_round = fragment * max(config.get("num_workers", 0), 1)
-        minibatch = own.get("sgd_batch_size", config.get("sgd_minibatch_size", size))
-        return [minibatch, size, fragment, -(-size // per_round) * per_round]
-
-    def _plain_attributes(self) -> dict[str, Any]:
-        """The numbers and words that a user's loss may read from the policy."""
-        return _plain(vars(self), leaving_out=_NO_PART_OF_A_LOSS)
 
     def _keeps(self, methods: Mapping[str, object]) -> bool:
         """Whether none of them has been overridden or patched."""
@@ -246,11 +222,8 @@ class GradientPolicy(Policy):
         try:
             gradient, stats = self._differentiate(self._model_inputs(batch))
         except (RuntimeError, ValueError) as error:
-            if isinstance(space := self.action_space, gym.spaces.Discrete):
-                for action in np.unique(batch.get("actions", [])).tolist():
-                    if not space.start <= action < space.start + space.n:
-                        problem = f"the batch has the action {action}, which is not in {space}"
-                        raise ValueError(problem) from error
+            if problem := _describe_wrong_action(self.action_space, batch):
+                raise ValueError(problem) from error
             raise
         info = {"td_error": stats.pop(TD_ERROR)} if TD_ERROR in stats else {}
         is_for_numpy = gradient.is_cpu and gradient.numel() < LEAST_FOR_TORCH
@@ -294,14 +267,12 @@ class GradientPolicy(Policy):
         return {name: value for name, value in vars(self).items() if name not in own}
 
 
-def _plain(values: Mapping[str, Any], leaving_out: Sequence[str]) -> dict[str, Any]:
-    kinds = int, float, str, np.generic, type(None)
-    return {k: v for k, v in values.items() if isinstance(v, kinds) and k not in leaving_out}
-
-
-def _is_share(rows: int, size: int, config: Mapping[str, Any]) -> bool:
-    learners = max(config.get("num_learners", 1), 1)
-    return rows in (size, size // learners, -(-size // learners))
+def _describe_wrong_action(space: gym.Space[Any], batch: SampleBatch) -> str | None:
+    if isinstance(space, gym.spaces.Discrete):
+        for action in np.unique(batch.get("actions", [])).tolist():
+            if not space.start <= action < space.start + space.n:
+                return f"the batch has the action {action}, which is not in {space}"
+    return None
 
 
 def methods_of(cls: type, *names: str) -> dict[str, object]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from rl.errors import ConfigError
 from rl.learning.device import weights_on
-from rl.learning.weights import LEAST_FOR_TORCH, TD_ERROR
+from rl.learning.weights import LEAST_FOR_TORCH, TD_ERROR, Weights
 from rl.policy.gradient_policy import GradientPolicy
 from rl.replay.n_step import n_step
 from rl.rules import NON_NEGATIVE
@@ -161,12 +161,8 @@ class TargetNetworkPolicy(GradientPolicy):
         figures = super()._figures(weights, batch)
         return figures if self._td_error is None else {**figures, TD_ERROR: self._td_error}
 
-    def _get_loss_state(self) -> dict[str, Any]:
-        return {**super()._get_loss_state(), "target": self._target.arrays}
-
-    def _set_loss_state(self, state: Mapping[str, Any]) -> None:
-        super()._set_loss_state(state)
-        self._target.set(state["target"])
+    def _weights_in_loss(self) -> list[Weights]:
+        return [self._weights, self._target]
 
 
 def _numbers(batch: SampleBatch, name: str, default: float | None = None) -> np.ndarray:

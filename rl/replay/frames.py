@@ -91,7 +91,7 @@ def unpacked(saved: Mapping[str, Any]) -> np.ndarray:
     """The frames by their numbers. They are views of the chunks, which are not copied."""
     sizes: Sequence[int] = saved["sizes"].tolist()
     frames, number = np.empty(len(sizes), object), 0
-    for chunk in (memoryview(content) for content in saved["chunks"]):
+    for chunk in (np.frombuffer(content, np.uint8) for content in saved["chunks"]):
         start = 0
         while start < len(chunk):
             frames[number] = chunk[start : start + sizes[number]]

@@ -95,6 +95,9 @@ def test_the_learners_error_is_raised_though_its_queue_is_full(make):
     with pytest.raises(LookupError, match="broken"):
         while True:
             optimizer.step()
+    optimizer.stop()
+    with pytest.raises(RuntimeError, match="has been stopped"):
+        optimizer.step()
 
 
 @pytest.mark.slow_on_ray

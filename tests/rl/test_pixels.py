@@ -1,5 +1,6 @@
 """Networks for images, and replay that keeps each frame once."""
 
+import copy
 import tracemalloc
 
 import numpy as np
@@ -104,7 +105,7 @@ def test_each_frame_is_kept_once_and_comes_back(form):
     assert sum(map(len, state["frames"]["chunks"])) < 1.02 * 400 * FRAME_BYTES
     again.set_state(state)
     again.set_state(again.get_state())
-    assert_holds(again, rows, oldest=100)
+    assert_holds(copy.deepcopy(again), rows, oldest=100)
     for part in reshard([state], [150, 150], None):
         shard = ReplayBuffer(150)
         shard.set_state(part)
