@@ -22,7 +22,7 @@ _CONFIG = {
 }
 
 
-class Noise(gym.Env[np.ndarray, int]):
+class Noise(gym.Env[np.ndarray, Any]):
     """Atari's frames, but no two alike, which is the worst case."""
 
     observation_space = gym.spaces.Box(0, 255, (84, 84), np.uint8)
