@@ -409,6 +409,8 @@ class Client:
 
 
 def _notify_watchers(ref: ObjectRef[Any]) -> None:
+    if ref._value is None:  # lost with its node meanwhile, so they wait until it is made again
+        return
     watchers, ref._watchers = ref._watchers, None
     for job in watchers or ():
         job()

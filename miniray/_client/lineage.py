@@ -87,8 +87,9 @@ class Lineage:
                 inputs = [(slot, self._source_of(each)) for slot, each in call.dependencies]
                 self._recipes[call] = _Recipe(call, inputs)
             position = [call.ref, *call.more_refs].index(ref)
-            source = self._sources[ref] = _Source(self._recipes[call], position)
-            source.recipe.results[source.position] = ref
+            recipe = self._recipes[call]
+            recipe.results[position] = ref
+            self._sources[ref] = _Source(recipe, position)  # last, since Ctrl-C may come between
 
     def _source_of(self, ref: ObjectRef[Any]) -> ObjectRef[Any] | _Source:
         source = self._sources.get(ref)

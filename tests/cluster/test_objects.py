@@ -228,3 +228,29 @@ def test_what_a_lost_worker_put_or_made_is_lost_with_it(ray, make, resident, add
     for ref in refs:
         with pytest.raises(ray.exceptions.OwnerDiedError):
             ray.get(ref)
+
+
+def test_a_borrower_gets_a_result_that_was_lost_as_soon_as_it_was_made(
+    ray, board, finished, resident, add_node, remove_node, eventually, monkeypatch
+):
+    if ray.__name__ == "ray":
+        pytest.skip("it holds up a step inside miniray")
+    from miniray._client import client
+
+    @ray.remote
+    def make_late():
+        board.wait("go")
+        return LARGE
+
+    node, notify, held_up = add_node(), client._notify_watchers, []
+    ref = make_late.remote()
+    size = resident(**AT_HEAD).run.remote(lambda box: len(ray.get(box[0])), [ref])
+    with monkeypatch.context() as patch:
+        patch.setattr(client, "_notify_watchers", held_up.append)
+        board.mark("go")
+        finished(ref)
+        eventually(lambda: held_up)
+        remove_node(node)
+    notify(ref)
+    add_node()
+    assert ray.get(size, timeout=20) == SIZE
