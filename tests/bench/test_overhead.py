@@ -30,7 +30,7 @@ def test_every_row_runs(runtime_name, capsys):
 
 @pytest.mark.parametrize(
     "peer",
-    ["pipe", "pool", *(pytest.param(p, marks=pytest.mark.slow) for p in ("mp_pool", "socket"))],
+    ["pipe", *(pytest.param(p, marks=pytest.mark.slow) for p in ("pool", "mp_pool", "socket"))],
 )
 def test_a_standard_library_peer_runs_the_rows_that_have_a_meaning_for_it(peer, capsys):
     rows = rows_of(capsys, "--runtimes", peer)

@@ -64,6 +64,7 @@ def on_cluster(both_runtimes, tmp_path):
         driver.close()
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(180)
 def test_workers_on_two_nodes_give_the_weights_of_the_miniray_run(on_cluster):
     ours, nodes, theirs = on_cluster("""

@@ -101,7 +101,9 @@ def test_the_learners_error_is_raised_though_its_queue_is_full(make):
 
 
 @pytest.mark.slow_on_ray
-@pytest.mark.parametrize("name", ["ImpalaTrainer", "APPOTrainer"])
+@pytest.mark.parametrize(
+    "name", ["ImpalaTrainer", pytest.param("APPOTrainer", marks=pytest.mark.slow)]
+)
 def test_it_learns_with_memory_and_outlives_a_worker(name, ray):
     config = {
         "model": {"use_lstm": name == "APPOTrainer", "lstm_cell_size": 8},

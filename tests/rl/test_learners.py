@@ -21,7 +21,7 @@ CASES = {
 
 
 @pytest.mark.parametrize(
-    "case", [pytest.param(case, marks=[pytest.mark.slow] * (i > 2)) for i, case in enumerate(CASES)]
+    "case", [pytest.param(case, marks=[pytest.mark.slow] * (i > 0)) for i, case in enumerate(CASES)]
 )
 def test_the_gradient_is_that_of_one_learner(case):
     name, space, settings = CASES[case]

@@ -38,7 +38,7 @@ CASES = {
     "TD3": (rl.TD3Trainer, "Pendulum-v1", {**CONTINUOUS, "parameter_noise": True}),
     "learners": (rl.PPOTrainer, "CartPole-v1", {"num_learners": 2, "num_sgd_iter": 2}),
 }
-SLOW = ("masks", "policies", "nested", "SAC", "TD3")
+SLOW = ("agents with memory", "masks", "policies", "nested", "SAC", "TD3")
 
 
 @pytest.mark.parametrize(
