@@ -138,12 +138,21 @@ def test_the_runtime_answers_after_any_value(start, count):
     check_answers("a refused value")
 
 
-@pytest.mark.parametrize("count", [20, pytest.param(None, marks=pytest.mark.slow)])
-@pytest.mark.timeout(600)
-def test_init_refuses_a_value_or_gives_a_runtime_that_answers(count, tmp_path, monkeypatch):
+INIT_OPTIONS = [*inspect.signature(miniray.init).parameters, "_system_config"]
+INIT_OPTIONS.remove("unused")
+
+
+@pytest.mark.parametrize(
+    ("names", "count"),
+    [
+        pytest.param(INIT_OPTIONS, 20, id="some"),
+        *(pytest.param([name], None, id=name, marks=pytest.mark.slow) for name in INIT_OPTIONS),
+    ],
+)
+@pytest.mark.timeout(300)
+def test_init_refuses_a_value_or_gives_a_runtime_that_answers(names, count, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = [name for name in inspect.signature(miniray.init).parameters if name != "unused"]
-    cases = [(name, value) for name in [*names, "_system_config"] for value in VALUES]
+    cases = [(name, value) for name in names for value in VALUES]
     for name, value in random.Random(0).sample(cases, count or len(cases)):
         try:
             miniray.init(**{name: value})
