@@ -118,17 +118,20 @@ class Pipes:
         self.outlets: dict[int, Outlet] = {}
         self._inlets: dict[int, _Inlet] = {}
         try:
-            for writer, reader in links:
-                path = _path(folder, writer, reader)
-                if writer == party:
-                    self.outlets[reader] = Outlet(path)
-                elif reader == party:
-                    inlet = _Inlet(path, writer, can_end=OWNER in (writer, reader))
-                    self._inlets[inlet.file.fileno()] = inlet
+            self._open_ends(folder, links, party)
         except BaseException:
             self.close()
             raise
         self._poller = Poller(self._inlets)
+
+    def _open_ends(self, folder: str, links: Links, party: int) -> None:
+        for writer, reader in links:
+            path = _path(folder, writer, reader)
+            if writer == party:
+                self.outlets[reader] = Outlet(path)
+            elif reader == party:
+                inlet = _Inlet(path, writer, can_end=OWNER in (writer, reader))
+                self._inlets[inlet.file.fileno()] = inlet
 
     def receive(self, seconds: float | None) -> None:
         """Add to `inbox` and `ended`. Ctrl-C loses no bytes: a read is one call into C."""

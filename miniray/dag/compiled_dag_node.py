@@ -44,18 +44,22 @@ def _seconds(timeout: float) -> float:
     return math.inf if timeout == -1 else timeout
 
 
+def _start_stages(plan: Plan, folder: str) -> None:
+    started = []
+    for party, actor in enumerate(plan.actors):
+        links = [link for link in plan.links if party in link]
+        steps = plan.steps[party]
+        started.append(actor.__ray_call__.remote(_stage.start, steps, folder, links, party))
+    miniray.wait(started, num_returns=len(started))
+    miniray.get(started)
+
+
 def _connect(plan: Plan) -> Traffic:
     miniray.get([actor.__ray_ready__.remote() for actor in plan.actors])
     with named_pipes(plan.links) as folder:
         traffic = Traffic(_session.scope().client, plan, Pipes(folder, plan.links, OWNER))
         try:
-            started = []
-            for party, actor in enumerate(plan.actors):
-                links = [link for link in plan.links if party in link]
-                steps = plan.steps[party]
-                started.append(actor.__ray_call__.remote(_stage.start, steps, folder, links, party))
-            miniray.wait(started, num_returns=len(started))
-            miniray.get(started)
+            _start_stages(plan, folder)
         except BaseException:
             traffic.hang_up(RayChannelError(CLOSED))
             raise
@@ -184,9 +188,12 @@ class CompiledDAG:
             await asyncio.wrap_future(execution.signal)
         self._leave_flight(execution)
 
+    def _in_flight_up_to(self, last: Execution) -> list[Execution]:
+        return [each for each in self._inflight if each.index <= last.index]
+
     def _check_buffer(self, execution: Execution) -> None:
         with self._lock:
-            ahead = [each for each in self._inflight if each.index <= execution.index]
+            ahead = self._in_flight_up_to(execution)
             if ahead and len(self._buffered) + len(ahead) > self._max_buffered:
                 self._buffered = list(filter(None, self._buffered))
                 count = len(self._buffered) + sum(bool(each.unclaimed) for each in ahead[:-1])
@@ -201,10 +208,13 @@ class CompiledDAG:
 
     def _leave_flight(self, last: Execution) -> None:
         with self._lock:
-            while self._inflight and self._inflight[0].index <= last.index:
-                execution = self._inflight.popleft()
-                if (execution is not last or self._returns_list) and not self._enable_asyncio:
-                    self._buffered.append(execution.unclaimed)
+            self._buffer_up_to(last)
+
+    def _buffer_up_to(self, last: Execution) -> None:
+        while self._inflight and self._inflight[0].index <= last.index:
+            execution = self._inflight.popleft()
+            if (execution is not last or self._returns_list) and not self._enable_asyncio:
+                self._buffered.append(execution.unclaimed)
 
     def _value_of(self, execution: Execution, place: int) -> Any:
         return self._traffic.value_of(execution, self._plan.results[place])
