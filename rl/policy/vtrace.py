@@ -66,7 +66,8 @@ class VTracePolicy(ActorCriticPolicy):
         goes_on = np.append(np.diff(batch["t"]) == 1, False)
         goes_on[batch.last_rows()] = False
         ends, last_values = np.flatnonzero(~goes_on), np.zeros(batch.count, np.float32)
-        last_values[ends] = self._values_after(inputs, ends) * ~batch["terminateds"][ends]
+        as_sampled = batch.slice(0, batch.count)  # `_values_after` takes columns out
+        last_values[ends] = self._values_after(as_sampled, ends) * ~batch["terminateds"][ends]
         inputs.data.update(goes_on=goes_on.astype(np.float32), last_values=last_values)
         return inputs
 

@@ -118,3 +118,18 @@ def test_it_learns_with_memory_and_outlives_a_worker(name, ray):
             assert any(trainer.train()["episode_reward_mean"] > first + 20 for _ in range(100))
             trainer.workers.foreach_worker(lambda worker: None)
         assert np.isfinite(toys.flat(trainer.get_weights())).all()
+
+
+def test_a_memory_of_previous_actions_takes_a_joint_action(monkeypatch):
+    monkeypatch.setattr(Sights, "step", lambda self, _: (self.draw(), 0.0, False, False, {}))
+    model = {"use_lstm": True, "lstm_cell_size": 4, "lstm_use_prev_action_reward": True}
+    worker = rl.RolloutWorker(
+        Sights,
+        rl.ImpalaPolicy,
+        batch_steps=6,
+        env_config={"observations": SPACES["box"], "actions": SPACES["tuple"]},
+        policy_config={"model": model},
+    )
+    batch = worker.sample()
+    for _ in range(2):
+        assert np.isfinite(worker.learn_on_batch(batch)["learner_stats"]["total_loss"])
