@@ -143,6 +143,7 @@ OPERATIONS = {
     "sums": lambda x, w: (x @ w).sum(0, True) * (x @ w).mean(-1, True) + (x @ w).T.sum(),
     "huber": lambda x, w: torch.nn.functional.huber_loss(x @ w, x[:, :1].expand(-1, 4), delta=0.3),
     "random": lambda x, w: torch.dropout(x @ w, 0.5, True) + torch.randn(4) * torch.rand_like(w)[0],
+    "root of relu": lambda x, w: (x @ w).relu().sqrt(),
     "constants": lambda x, w: (x @ w) * torch.arange(4) + torch.zeros(4).add_(w[0]),
 }
 

@@ -76,7 +76,9 @@ def threshold_backward(out: Array, d: Array, y: Array, threshold: float) -> Call
         return _backward_in_torch("threshold_backward", out, d, y, threshold)
     passes = scratch(*y.shape, dtype=bool)
     test = call(np.greater, passes, y, threshold)
-    return [test, assign(out, passes), call(np.multiply, out, out, d)]
+    # As integers, because an infinite gradient that is held back must give 0, and not NaN.
+    bits = out.view(np.int32)
+    return [test, assign(bits, passes), call(np.multiply, bits, bits, d.view(np.int32))]
 
 
 def tanh_backward(out: Array, d: Array, y: Array) -> Calls:
