@@ -1,6 +1,6 @@
 """The operations that torch runs for a loss and its gradient, and the memory that each uses."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,11 +8,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.function import BackwardCFunction
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 # These hand a tensor's values to Python without an operation.
-_ESCAPES = {Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__}
+_ESCAPES = {
+    *(Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__),
+    *(Tensor.__bool__, Tensor.__float__, Tensor.__index__, Tensor.__int__),
+}
+# These do so with the tensors in a list.
+_CONSTRUCTORS = {torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor, Tensor.new}
+# These take the shapes of their results from a second tensor, and no tag says so.
+_SHAPED_BY_VALUES = {torch.tensor_split, Tensor.tensor_split, torch._pack_padded_sequence}
 
 
 @dataclass(eq=False)
@@ -58,6 +66,7 @@ class Recording:
         self.steps: list[Step] = []
         self.obstacle: str | None = None
         self._blocks: dict[int, Block] = {}
+        self._random_state = torch.get_rng_state()
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -68,6 +77,22 @@ class Recording:
         storage = tensor.untyped_storage()
         block = self._blocks.setdefault(storage.data_ptr(), Block(storage, is_given))
         return Operand(block, tensor.detach())
+
+    def check_graph(self, loss: Tensor, inputs: Iterable[Tensor]) -> None:
+        """Note an obstacle in the backward pass to come, where reading a value goes unseen."""
+        own = set(map(id, inputs))
+        nodes: list[Any] = [loss.grad_fn]
+        seen: set[Any] = {None}
+        while nodes:
+            if (node := nodes.pop()) in seen:
+                continue
+            seen.add(node)
+            nodes += [earlier for earlier, _ in node.next_functions]
+            leaf = getattr(node, "variable", None)
+            if isinstance(node, BackwardCFunction):
+                self.obstacle = f"its backward pass runs Python, in {node.name()}"
+            elif leaf is not None and id(leaf) not in own and self.operand(leaf).block.is_given:
+                self.obstacle = "it gives a gradient to a tensor that is not among the weights"
 
     def run(self, operation: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         inputs: list[Operand] = []
@@ -86,7 +111,12 @@ class Recording:
         except (NotImplementedError, RuntimeError):
             self.obstacle = f"it gives {operation} a tensor that is not dense"
             return operation(*args, **kwargs)
+        is_random = torch.Tag.nondeterministic_seeded in operation.tags
+        if is_random and not torch.get_rng_state().equal(self._random_state):
+            self.obstacle = "it sets the state of torch's generator"
         result = operation(*args, **kwargs)
+        if is_random:
+            self._random_state = torch.get_rng_state()
         results = result if isinstance(result, list | tuple) else [result]
         tensors = [each for each in results if isinstance(each, Tensor)]
         if _depends_on_values(operation, inputs) or not tensors:
@@ -137,6 +167,21 @@ class _Escapes(TorchFunctionMode):
         self._recording = recording
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in _ESCAPES:
+        kwargs = kwargs or {}
+        if func is Tensor.register_hook:
+            self._recording.obstacle = "it has a hook in its backward pass"
+        elif _reads_values(func, [*args, *kwargs.values()]):
             self._recording.obstacle = f"it reads a tensor's values with {func.__name__}()"
-        return func(*args, **(kwargs or {}))
+        return func(*args, **kwargs)
+
+
+def _reads_values(function: Any, args: list[Any]) -> bool:
+    if function in _CONSTRUCTORS:
+        return _holds_tensor([each for each in args if not isinstance(each, Tensor)])
+    return function in _ESCAPES or (function in _SHAPED_BY_VALUES and _holds_tensor(args[1:]))
+
+
+def _holds_tensor(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_holds_tensor, value))
+    return isinstance(value, Tensor)

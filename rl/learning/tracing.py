@@ -54,6 +54,13 @@ class Tracer:
         parameters, random_state = autograd.parameters, torch.get_rng_state()
         with torch.enable_grad(), recording.running():
             figures = figures_of(parameters, columns)
+        recording.check_graph(figures["total_loss"], [*parameters.values(), *columns.values()])
+        if recording.obstacle:
+            self.obstacle = recording.obstacle
+            autograd.gradient.zero_()
+            torch.autograd.backward(figures["total_loss"])
+            return as_numbers(figures)
+        with recording.running():
             found = torch.autograd.grad(
                 figures["total_loss"], list(parameters.values()), materialize_grads=True
             )
@@ -63,7 +70,7 @@ class Tracer:
             wanted = {name: recording.operand(it) for name, it in {**figures, **gradients}.items()}
             try:
                 program = Program(recording.steps, wanted, homes)
-            except TypeError as error:  # a dtype that numpy lacks
+            except (TypeError, RuntimeError) as error:  # a tensor that numpy has no view of
                 recording.obstacle = str(error)
             else:
                 # The replay rounds in its own way, and a resumed run must round as any other.

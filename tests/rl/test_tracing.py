@@ -200,6 +200,9 @@ def test_a_users_loss_is_traced_on_request_and_follows_the_policys_numbers(wish,
         lambda x: sum(x.tolist()),
         lambda x: x[x > 0].sum(),
         lambda x: torch.tensor(1.0).add_(x.detach().sum()),
+        lambda x: torch.tensor([x.mean(), x.std()]).sum(),
+        lambda x: torch.Tensor([x.mean()]).sum(),
+        lambda x: x.tensor_split((x > 0).sum()[None])[0].sum(),
     ],
 )
 def test_a_loss_that_cannot_be_traced_says_why_and_stays_right(peek):
@@ -215,6 +218,59 @@ def test_a_loss_that_cannot_be_traced_says_why_and_stays_right(peek):
     np.testing.assert_equal(first, reference.compute_gradients(batch)[0])
     batch["rewards"] += 1
     np.testing.assert_equal(*(each.compute_gradients(batch)[0] for each in (policy, reference)))
+
+
+class SquareInNumpy(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.x = x.detach()
+        return x * x
+
+    @staticmethod
+    def backward(context, gradient):
+        return torch.from_numpy(2 * gradient.numpy() * context.x.numpy())
+
+
+def hooked(y):
+    y.register_hook(lambda gradient: gradient / gradient.numpy().max())
+    return y
+
+
+def dropped_twice_alike(y):
+    with torch.random.fork_rng(devices=[]):
+        first = torch.dropout(y, 0.5, True)
+    return first * torch.dropout(y, 0.5, True)
+
+
+@pytest.mark.parametrize("part", [SquareInNumpy.apply, hooked, dropped_twice_alike])
+def test_what_no_operation_shows_is_left_to_autograd(part):
+    autograd = Autograd(Weights({"w": np.ones((3, 4))}), threads=1)
+    tracer, batch = Tracer(autograd), rl.SampleBatch(x=np.arange(18.0).reshape(6, 3))
+
+    def figures(given, batch):
+        return {"total_loss": part(batch["x"] @ given["w"]).square().mean()}
+
+    torch.manual_seed(0)
+    autograd.backward(figures, batch)
+    expected = autograd.gradient.clone()
+    torch.manual_seed(0)
+    tracer.backward(figures, batch, None, [])
+    assert tracer.obstacle and autograd.gradient.equal(expected)
+
+
+def test_a_tensor_with_an_optimizer_of_its_own_gets_its_gradient():
+    multiplier = torch.ones((), requires_grad=True)
+
+    class Constrained(rl.PPOPolicy):
+        def loss(self, weights, batch):
+            total, stats = super().loss(weights, batch)
+            return total + 3 * multiplier, stats
+
+    policy, batch = stale_batch(Constrained, trace_loss=True)
+    with pytest.warns(UserWarning, match="a tensor that is not among the weights"):
+        policy.learn_on_batch(batch)
+    policy.learn_on_batch(batch)
+    assert multiplier.grad == 6
 
 
 def test_a_changed_setting_or_kl_weight_reaches_a_traced_loss():
