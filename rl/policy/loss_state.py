@@ -10,7 +10,7 @@ import numpy as np
 if TYPE_CHECKING:
     from rl.policy.gradient_policy import GradientPolicy
 
-_NO_PART_OF_A_LOSS = ("cur_epsilon", "_device", "_lr", "_moves_followed", "_td_error")
+_NO_PART_OF_A_LOSS = ("_decays", "_device", "_lr", "_moves_followed", "_td_error")
 
 
 def of(policy: GradientPolicy) -> dict[str, Any]:
@@ -18,7 +18,7 @@ def of(policy: GradientPolicy) -> dict[str, Any]:
     return {
         "weights": [each.arrays for each in policy._weights_in_loss()],
         "updates": policy._adam.steps,
-        "attributes": plain_attributes(policy),
+        "attributes": _plain(vars(policy), leaving_out=_NO_PART_OF_A_LOSS),
         "config": _plain(policy.config, leaving_out=("device", "num_learners")),
     }
 
@@ -32,8 +32,8 @@ def adopt(policy: GradientPolicy, state: Mapping[str, Any]) -> None:
 
 
 def plain_attributes(policy: GradientPolicy) -> dict[str, Any]:
-    """The numbers and words that a user's loss may read from the policy."""
-    return _plain(vars(policy), leaving_out=_NO_PART_OF_A_LOSS)
+    """What a user's traced loss may read from the policy. Epsilon changes at every update."""
+    return _plain(vars(policy), leaving_out=(*_NO_PART_OF_A_LOSS, "cur_epsilon"))
 
 
 def is_usual_size(rows: int, config: Mapping[str, Any]) -> bool:
@@ -51,10 +51,23 @@ def is_usual_size(rows: int, config: Mapping[str, Any]) -> bool:
 
 
 def _plain(values: Mapping[str, Any], leaving_out: Sequence[str]) -> dict[str, Any]:
-    kinds = int, float, str, np.generic, type(None)
+    import torch
+
+    kinds = int, float, str, np.generic, type(None), torch.Tensor
     return {k: v for k, v in values.items() if isinstance(v, kinds) and k not in leaving_out}
 
 
 def _update(own: Any, given: Mapping[str, Any]) -> None:
     """Equal values are left as they are, and with them the traces."""
-    own.update({name: it for name, it in given.items() if name not in own or own[name] != it})
+    own.update(
+        {name: it for name, it in given.items() if name not in own or _differ(own[name], it)}
+    )
+
+
+def _differ(ours: Any, theirs: Any) -> bool:
+    import torch
+
+    are_tensors = isinstance(ours, torch.Tensor), isinstance(theirs, torch.Tensor)
+    if all(are_tensors):
+        return not ours.equal(theirs)
+    return any(are_tensors) or bool(ours != theirs)

@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
+import torch
 
 import rl
-from rl.optimizers.learners import LearnerGroup
+from rl.optimizers.learners import Learner, LearnerGroup
+from rl.policy import loss_state
 from tests.rl import toys
 from tests.rl.sights import SPACES, Tally
 from tests.rl.test_every_trainer import make, runtime  # noqa: F401
+from tests.rl.test_tracing import stale_batch
 
 MEMORY = {"model": {"use_lstm": True, "lstm_cell_size": 8, "max_seq_len": 3}}
 CASES = {
@@ -66,3 +69,22 @@ def test_what_cannot_have_learners_is_refused():
         make("A2CTrainer", SPACES["box"], policy=Tally, num_learners=2)
     with pytest.raises(rl.ConfigError, match="the workers compute the gradients"):
         make("A3CTrainer", SPACES["box"], num_learners=2)
+
+
+def test_a_learner_is_sent_the_policys_tensors_and_epsilon():
+    class Scaled(rl.DQNPolicy):
+        def __init__(self, *args):
+            super().__init__(*args)
+            self.scales = torch.ones(2)
+
+        def loss(self, weights, batch):
+            total, stats = super().loss(weights, batch)
+            return total * self.scales.sum() * self.cur_epsilon, stats
+
+    policy, batch = stale_batch(Scaled)
+    recipe = Scaled, policy.observation_space, policy.action_space, policy.config
+    policy.scales *= 3
+    policy.set_epsilon(0.5)
+    inputs = policy._model_inputs(batch)
+    found, _ = Learner({"": recipe}, None, 0).differentiate("", loss_state.of(policy), inputs)
+    np.testing.assert_allclose(found, policy._differentiate(inputs)[0])

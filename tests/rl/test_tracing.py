@@ -192,6 +192,14 @@ def test_a_users_loss_is_traced_on_request_and_follows_the_policys_numbers(wish,
     assert Scaled.calls == calls
 
 
+def test_a_trace_follows_a_tensor_of_the_policy_that_is_replaced():
+    policy, batch = stale_batch(Scaled, trace_loss=True)
+    losses = []
+    for policy.scale in torch.tensor(1.0), torch.tensor(3.0):
+        losses.append(policy.compute_gradients(batch)[1]["learner_stats"]["total_loss"])
+    assert losses[1] == pytest.approx(3 * losses[0])
+
+
 @pytest.mark.parametrize(
     "peek",
     [
