@@ -27,7 +27,8 @@ def free_bytes() -> int:
         stats = dict(line.split() for line in (_CGROUP / "memory.stat").read_text().splitlines())
     except (OSError, ValueError):  # no limit
         return int(free)
-    return int(min(free, (1 - _SPARE_SHARE) * limit - used + int(stats.get("inactive_file", 0))))
+    cached = sum(int(stats.get(name, 0)) for name in ("active_file", "inactive_file"))
+    return int(min(free, (1 - _SPARE_SHARE) * limit - used + cached))
 
 
 def warn_if_too_large(

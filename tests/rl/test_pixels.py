@@ -149,3 +149,11 @@ def test_a_memory_too_large_is_told_of_at_the_start_and_stopped_in_time(monkeypa
         for _ in range(20):
             buffer.add(rows)
     assert_holds(buffer, rows)
+
+
+def test_a_containers_cached_files_count_as_free(monkeypatch, tmp_path):
+    files = {"max": "1000", "current": "990", "stat": "active_file 500\ninactive_file 100"}
+    for name, text in files.items():
+        (tmp_path / f"memory.{name}").write_text(text)
+    monkeypatch.setattr(room, "_CGROUP", tmp_path)
+    assert room.free_bytes() == pytest.approx(540, abs=1)
