@@ -133,3 +133,11 @@ def test_a_memory_of_previous_actions_takes_a_joint_action(monkeypatch):
     batch = worker.sample()
     for _ in range(2):
         assert np.isfinite(worker.learn_on_batch(batch)["learner_stats"]["total_loss"])
+
+
+def test_minibatches_keep_the_fragments_that_vtrace_sums_over():
+    worker = rl.RolloutWorker("Pendulum-v1", rl.APPOPolicy, batch_steps=10, num_envs=4)
+    policy, batch = worker.get_policy(), worker.sample()
+    parts = list(policy.minibatches(batch, 20, np.random.default_rng(0)))
+    assert [policy._model_inputs(part)["goes_on"].sum() for part in parts] == [18, 18]
+    assert sorted(np.concatenate([part["rewards"] for part in parts])) == sorted(batch["rewards"])
