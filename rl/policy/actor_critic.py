@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 import numpy as np
 
+from rl.errors import ConfigError
 from rl.learning.adam import Group
 from rl.networks.distributions import action_head
 from rl.networks.masks import action_mask
@@ -61,6 +62,8 @@ class ActorCriticPolicy(GradientPolicy):
         self._rng = generator(config["seed"], Stream.ACTIONS, config.get("worker_index", 0))
         rng = generator(config["seed"], Stream.WEIGHTS)
         narrowing = np.log(model.get("initial_std", 1))
+        if narrowing and not self._head.initial_weights():
+            raise ConfigError(f"model.initial_std is set, but {action_space} has no Box of floats")
         initial_weights = {
             **self._actor.initial_weights(rng, last_gain=0.01),
             **({} if self._shares else self._critic.initial_weights(rng, last_gain=1.0)),

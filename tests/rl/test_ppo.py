@@ -206,3 +206,9 @@ def test_the_first_spread_is_a_share_of_half_the_range():
     policy = rl.PPOPolicy(space, space, {"model": {"initial_std": 0.25}, "seed": 0})
     actions = policy.compute_actions(np.zeros((2000, 2)))[0]
     np.testing.assert_allclose(actions.std(0), 1, rtol=0.1)
+
+
+def test_a_first_spread_is_refused_for_actions_that_have_none():
+    choice = gym.spaces.Discrete(2)
+    with pytest.raises(rl.ConfigError, match=r"model\.initial_std is set, but Discrete\(2\)"):
+        rl.PPOPolicy(choice, choice, {"model": {"initial_std": 0.25}})
