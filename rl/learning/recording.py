@@ -90,7 +90,7 @@ class Recording:
             nodes += [earlier for earlier, _ in node.next_functions]
             leaf = getattr(node, "variable", None)
             if isinstance(node, BackwardCFunction):
-                self.obstacle = f"its backward pass runs Python, in {node.name()}"
+                self.obstacle = f"its backward pass runs Python, in {type(node).__name__}"
             elif leaf is not None and id(leaf) not in own and self.operand(leaf).block.is_given:
                 self.obstacle = "it gives a gradient to a tensor that is not among the weights"
 
