@@ -12,7 +12,7 @@ from functools import partial
 from rl.config import Config
 from rl.errors import ConfigError
 from rl.optimizers.async_replay import AsyncReplayOptimizer
-from rl.optimizers.choice import check_optimizer, make_optimizer
+from rl.optimizers.choice import check_optimizer, chosen_class, make_optimizer
 from rl.optimizers.replay import SyncReplayOptimizer
 from rl.policy.base import Policy
 from rl.policy.protocols import Explores, ExploresUniformly, has_targets
@@ -88,6 +88,9 @@ def build_sync_trainer(
     def validate_config(config: Config) -> None:
         check_settings(config, rules)
         check_optimizer(SyncReplayOptimizer, config)
+        cls = chosen_class(SyncReplayOptimizer, config)
+        if config["num_sgd_iter"] != 1 and "num_sgd_iter" not in cls.option_rules:
+            raise ConfigError(f"num_sgd_iter is set, but {cls.__name__} does not take it")
 
     trainer_class = _OffPolicyTrainer.with_updates(
         name=name,

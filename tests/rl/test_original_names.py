@@ -26,6 +26,12 @@ def test_older_names_and_keys():
             rl.PPOTrainer({key: value}, "CartPole-v1")
 
 
+def test_an_optimizer_class_that_would_drop_num_sgd_iter_is_refused():
+    config = {"optimizer_class": "AsyncReplayOptimizer", "num_sgd_iter": 2}
+    with pytest.raises(rl.ConfigError, match="AsyncReplayOptimizer does not take it"):
+        rl.SACTrainer(config, "Pendulum-v1")
+
+
 def test_a_trainer_of_ones_own_needs_no_workers(tmp_path):
     class Idler(rl.Trainer):
         _name, _default_config = "Idler", rl.with_common_config({"rollouts": 3})
