@@ -115,6 +115,11 @@ def test_the_other_losses_agree_with_autograd(name, rows):
     assert_agrees_with_autograd(policy, batch, size=rows if policy.sums_over_rows else 1)
 
 
+def test_wide_layers_on_two_threads_agree_with_autograd():
+    model = {"fcnet_hiddens": [256, 256]}
+    assert_agrees_with_autograd(*stale_batch(rl.PPOPolicy, 256, model=model, learner_threads=2))
+
+
 @pytest.mark.parametrize("actions", [spaces.MultiDiscrete([2, 3]), SPACES["tuple"]])
 def test_a_joint_action_agrees_with_autograd(actions, monkeypatch):
     monkeypatch.setattr(Sights, "step", lambda self, _: (self.draw(), 0.0, False, False, {}))

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from rl.learning.kernels.calls import Array, Calls, are_floats, assign, call, in_torch, scratch
+from rl.learning.weights import LEAST_FOR_TORCH
 
 # Up to this many multiplications numpy's product is the fastest there is. Above, it would use
 # threads that `learner_threads` does not govern, so a long and narrow one is cut into pieces.
@@ -22,6 +23,8 @@ def mm(out: Array, a: Array, b: Array) -> Calls:
         return in_torch(torch.mm, out, a, b)
     if rows * inner * columns <= _LARGEST_NUMPY_PRODUCT:
         return [partial(a.dot, b, out)]
+    if _is_for_threads(out, a, b):
+        return in_torch(torch.mm, out, a, b)
     if a.flags.c_contiguous and inner > 1 and (pieces := _pieces(rows, b.size)):
         plain = b if b.flags.c_contiguous else scratch(*b.shape)
         product = partial(np.matmul, _cut(a, pieces), plain, _cut(out, pieces))
@@ -36,6 +39,8 @@ def mm(out: Array, a: Array, b: Array) -> Calls:
 def addmm(out: Array, bias: Array, a: Array, b: Array, **factors: Any) -> Calls | None:
     if factors or np.may_share_memory(out, bias):
         return None
+    if _is_for_threads(out):
+        return in_torch(torch.addmm, out, bias, a, b)
     has_many_rows = len(out) > 64 and not len(out) % _BIASES_PER_TILE
     if not (has_many_rows and bias.ndim == 1 and len(bias) > 1 and out.flags.c_contiguous):
         return [*mm(out, a, b), call(np.add, out, out, bias)]
@@ -62,6 +67,11 @@ def total(
     if x.size > _LARGEST_NUMPY_PRODUCT // 16:
         return in_torch(torch.mv, out.reshape(-1), rows, factors)
     return [partial(rows.dot, factors, out.reshape(-1))]
+
+
+def _is_for_threads(*matrices: Array) -> bool:
+    """torch's threads each keep a part of a large matrix in their cache, and numpy would not."""
+    return torch.get_num_threads() > 1 and any(each.size > LEAST_FOR_TORCH for each in matrices)
 
 
 def _pieces(rows: int, work_per_row: int) -> int:
