@@ -55,10 +55,11 @@ def test_every_algorithm_acts_and_updates_alike_in_a_new_process(names, tmp_path
         config = REPLAY if "buffer_size" in cls.default_config else SMALL
         config = {**config, "min_iter_time_s": 0, "observation_filter": "MeanStdFilter"}
         config["timesteps_per_iteration"] = 200
-        config["num_workers"] = int(name in ("A3C", "APEX", "APEX_DDPG"))
-        if "DDPG" in name:
+        config["num_workers"] = int(name in ("A3C", "APEX", "APEX_DDPG", "APPO", "IMPALA"))
+        continuous = "pure_exploration_steps" in cls.default_config
+        if continuous:
             config["pure_exploration_steps"] = 50
-        with cls(config, "Pendulum-v1" if "DDPG" in name else "CartPole-v1") as trainer:
+        with cls(config, "Pendulum-v1" if continuous else "CartPole-v1") as trainer:
             while not trainer.train()["info"]["num_steps_trained"]:
                 pass
             batch = trainer.workers.local_worker().sample()
