@@ -49,7 +49,9 @@ def shape_of_actor(scope: Scope, options: Options, label: str) -> Shape:
     shape = _shape_of(scope, options, Work(label, starts_on_a_cpu=not asks))
     if scope.client.settings.is_cluster and not shape.group:
         scattered = not shape.demand and shape.nodes == ANY_NODE  # Ray picks a node at random
-        return choose_nodes(shape, needs_a_cpu=not asks, spread=shape.nodes.spread or scattered)
+        if scattered:
+            shape = choose_nodes(shape, spread=True, spares_gpus=not asks)
+        return choose_nodes(shape, needs_a_cpu=not asks)
     if asks or shape.group or "CPU" in scope.client.node.resources:
         return shape
     return _wait_for_a_cpu(shape, label, "node")

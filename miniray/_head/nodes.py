@@ -60,9 +60,10 @@ class Nodes:
         choice, node = shape.nodes, pool.node
         fallback = [matches(each, node.labels) for each in choice.selectors].index(True)
         suits = fallback, not matches(choice.preferred, node.labels)
-        if choice.spread:
-            return *suits, self._last_turn.get((node.id, bool(shape.demand)), 0), node.id != home
         wastes_a_gpu = "GPU" in pool.total and "GPU" not in dict(shape.demand)
+        if choice.spread:
+            last_turn = self._last_turn.get((node.id, bool(shape.demand)), 0)
+            return *suits, choice.spares_gpus and wastes_a_gpu, last_turn, node.id != home
         return *suits, wastes_a_gpu, _load(pool), node.id != home
 
     def available(self) -> dict[str, float]:

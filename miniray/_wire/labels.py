@@ -36,6 +36,7 @@ class NodeChoice(NamedTuple):
     favourite: str = ""  # the node that it waits for, unless that is gone or could never hold it
     near: tuple[tuple[int, int], ...] = ()  # the blocks of its arguments, with their sizes
     spread: bool = False
+    spares_gpus: bool = False  # when it spreads, nodes that have a GPU come last
     needs_a_cpu: bool = False  # the node must have one, though the work holds none
     needs_every_bundle: bool = False  # of its placement group to be on a node
     fails_without_a_node: bool = False  # rather than waiting for one to be added

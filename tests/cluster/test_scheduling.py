@@ -78,15 +78,29 @@ def test_spread_tasks_that_run_in_turn_visit_every_node(ray, ids, where):
 
 @slow_on_ray
 def test_spread_actors_take_a_node_each(ray, ids, resident):
-    actors = [resident(num_cpus=1, scheduling_strategy="SPREAD") for _ in range(3)]
-    assert set(ray.get([actor.where.remote() for actor in actors])) == set(ids.values())
+    def nodes_of_three():
+        actors = [resident(num_cpus=1, scheduling_strategy="SPREAD") for _ in range(3)]
+        nodes = set(ray.get([actor.where.remote() for actor in actors]))
+        for actor in actors:
+            ray.kill(actor)
+        return nodes
+
+    # Ray only tries to spread: each node decides by its own view of the others, which lags.
+    tries = 5 if ray.__name__ == "ray" else 1
+    assert set(ids.values()) in (nodes_of_three() for _ in range(tries))
 
 
 @slow_on_ray
-def test_actors_that_take_no_resources_are_scattered(ray, ids, resident):
-    for options in {}, {"num_cpus": 0}:
-        nodes = (ray.get(resident(**options).where.remote()) for _ in range(30))
-        assert ids["gpu"] in nodes
+def test_actors_that_ask_for_no_cpu_are_scattered_over_every_node(ray, ids, resident):
+    assert ids["gpu"] in (ray.get(resident(num_cpus=0).where.remote()) for _ in range(40))
+
+
+@slow_on_ray
+def test_default_actors_are_scattered_over_the_nodes_without_a_gpu(ray, ids, resident):
+    nodes = []
+    while len(nodes) < 6 or (len(set(nodes)) < 2 and len(nodes) < 40):
+        nodes.append(ray.get(resident().where.remote()))
+    assert set(nodes) == {ids["head"], ids["disk"]}
 
 
 def test_affinity_picks_the_node(ray, ids, where, resident, on):
