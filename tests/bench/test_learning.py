@@ -74,5 +74,5 @@ def test_each_tuned_config_is_a_valid_row_of_the_docs():
     page = (CHECKOUT / "docs" / "learning.md").read_text()
     for row in ROWS:
         resolve(trainer_class(row.algorithm).default_config, describe(row, 0, "ray")["config"])
-        assert f"| {row.algorithm} | {row.name} | {row.mark} | {row.steps:,} |" in page
+        assert f"| {row.algorithm} | {row.name} | {row.mark:,} | {row.steps:,} |" in page
     assert [name for name in tuned_names() if f"`{name}`" not in page] == []
