@@ -71,6 +71,27 @@ def compiled(dag, own):
         graph.teardown()
 
 
+@pytest.fixture
+def kill_waiting(ray, errors, board, eventually):
+    """Kill a Stage that waits for "go", then release its step, which outlives it in local mode."""
+
+    def is_dead(actor):
+        try:
+            ray.get(actor.echo.remote(0))
+        except errors.ActorDiedError:
+            return True
+        except errors.ActorUnavailableError:
+            pass
+        return False
+
+    def kill(actor):
+        ray.kill(actor)
+        eventually(lambda: is_dead(actor))
+        board.mark("go")
+
+    return kill
+
+
 def test_values_pass_along_a_chain_and_back_to_an_actor(ray, sub, make, compiled):
     a, b = make(), make()
     graph = compiled(lambda x: a.add.bind(b.add.bind(a.add.bind(x), extra=100)))
@@ -181,13 +202,16 @@ def test_teardown_closes_the_graph_and_frees_the_actors(ray, errors, make, compi
         ray.get(actor.add.remote(1))
 
 
-def test_a_death_in_the_middle_fails_the_execution(ray, errors, make, compiled, board):
+def test_a_death_in_the_middle_fails_the_execution(
+    ray, errors, make, compiled, board, kill_waiting
+):
     a, b, c = make(), make(), make()
-    graph = compiled(lambda x: c.echo.bind(b.wait.bind(a.echo.bind(x))))
-    ref = graph.execute(board)
+    graph = compiled(lambda x: c.echo.bind(b.call.bind(a.echo.bind(x))))
+    # On Ray, an actor crashes if it first opens a channel after the writer's death.
+    assert ray.get(graph.execute(int)) == 0
+    ref = graph.execute(lambda: (board.mark("begun"), board.wait("go")))
     board.wait("begun")
-    ray.kill(b)
-    board.mark("go")
+    kill_waiting(b)
     with pytest.raises(errors.ActorDiedError):
         ray.get(ref)
     with pytest.raises(errors.RayChannelError):
@@ -310,14 +334,13 @@ class TestBeyondRay:
         del graph
         eventually(lambda: not ray.get(actor.call.remote(threads)) and not threads())
 
-    def test_a_death_reaches_a_future(self, ray, errors, make, compiled, board):
+    def test_a_death_reaches_a_future(self, errors, make, compiled, board, kill_waiting):
         actor = make()
         graph = compiled(actor.wait.bind, enable_asyncio=True)
 
         async def main():
             future = await graph.execute_async(board)
-            ray.kill(actor)
-            board.mark("go")
+            kill_waiting(actor)
             with pytest.raises(errors.ActorDiedError):
                 await future
 
