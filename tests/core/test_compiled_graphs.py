@@ -72,22 +72,13 @@ def compiled(dag, own):
 
 
 @pytest.fixture
-def kill_waiting(ray, errors, board, eventually):
-    """Kill a Stage that waits for "go", then release its step, which outlives it in local mode."""
-
-    def is_dead(actor):
-        try:
-            ray.get(actor.echo.remote(0))
-        except errors.ActorDiedError:
-            return True
-        except errors.ActorUnavailableError:
-            pass
-        return False
+def kill_waiting(ray, board):
+    """Kill a Stage that waits for "go". A process must not get it: it could beat the kill."""
 
     def kill(actor):
         ray.kill(actor)
-        eventually(lambda: is_dead(actor))
-        board.mark("go")
+        if os.environ.get("MINIRAY_LOCAL"):  # where the step outlives its actor
+            board.mark("go")
 
     return kill
 
