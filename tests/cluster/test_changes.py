@@ -54,11 +54,15 @@ def test_running_work_fails_with_its_node(
         ray.exceptions.NodeDiedError, match=f"node it was running on.*{node.node_id}"
     ):
         ray.get(task)
+    died = ray.exceptions.ActorDiedError
+    cause = f"its node has died.*{node.node_id}"
     # Ray may see the connection close before it learns that the node has died.
     cut_off = (ray.exceptions.ActorUnavailableError,) if ray.__name__ == "ray" else ()
-    with pytest.raises((ray.exceptions.ActorDiedError, *cut_off)):
+    with pytest.raises((died, *cut_off)) as caught:
         ray.get(call)
-    with pytest.raises(ray.exceptions.ActorDiedError, match=f"its node has died.*{node.node_id}"):
+    if not caught.errisinstance(cut_off):
+        caught.match(cause)
+    with pytest.raises(died, match=cause):
         ray.get(actor.where.remote())
     eventually(lambda: not alive(pid))
     [row] = [row for row in ray.nodes() if row["NodeID"] == node.node_id]
