@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import os
 import socket
-from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, Protocol
 
 from miniray._api.context import BaseContext, remove_session_dir, start_on_ray
 from miniray._client.client import Client
@@ -17,15 +18,25 @@ from miniray._launch import settings as _settings
 from miniray._launch.driver import Driver
 from miniray._launch.node_options import describe, resource_totals
 from miniray._wire.ids import FOUNDER
+from miniray._wire.pickling import definitions
 from miniray.exceptions._warnings import refuse_as_ray
 
 
 class _Runtime(Protocol):
-    client: Client
+    @property
+    def client(self) -> Client: ...
 
     def close(self) -> None: ...
 
 
+class StandIn(NamedTuple):
+    """What `init` starts while schedules are explored."""
+
+    start: Callable[[Any], _Runtime]
+    default_cpus: int
+
+
+stand_in: StandIn | None = None
 _lock = Lock()
 _driver: _Runtime | None = None
 after_last_shutdown: list[Callable[[], object]] = []
@@ -89,7 +100,10 @@ def init(
             driver = Guest(running_runtime, job)
         else:
             start: Any = Driver
-            if local_mode or os.environ.get("MINIRAY_LOCAL") == "1":
+            if stand_in:
+                start = stand_in.start
+                num_cpus = stand_in.default_cpus if num_cpus is None else num_cpus
+            elif local_mode or os.environ.get("MINIRAY_LOCAL") == "1":
                 from miniray._launch.local import LocalDriver as start
             totals = resource_totals(num_cpus, num_gpus, resources, object_store_memory, _memory)
             node = describe(totals, labels, _node_name)
@@ -111,7 +125,7 @@ def init(
 def _find_runtime(address: str | None, options: dict[str, object]) -> socket.socket | None:
     """A connection to the runtime that `init` is to join, which cannot honour these `options`."""
     address = addresses.chosen(address)
-    if address == "local" or (options["local_mode"] and not address):
+    if address == "local" or ((options["local_mode"] or stand_in) and not address):
         return None
     found = addresses.find(address) if address else addresses.find_standing()
     given = next((name for name, value in options.items() if value is not None), None)
@@ -149,6 +163,18 @@ def _close() -> None:
             if driver.client.job.driver == FOUNDER:
                 remove_session_dir(driver.client)
             process_state.release_sigterm()
+
+
+@contextlib.contextmanager
+def set_aside() -> Iterator[None]:
+    """Inside, it is as if no runtime were running."""
+    global _driver
+    before = _driver, process.scope, definitions.by_id
+    _driver = process.scope = definitions.by_id = None
+    try:
+        yield
+    finally:
+        _driver, process.scope, definitions.by_id = before
 
 
 def is_initialized() -> bool:

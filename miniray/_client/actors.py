@@ -150,6 +150,7 @@ class Actors:
 
     def __init__(self, client: Client) -> None:
         self._client = client
+        self.kind_of_channel = Channel
         self.channels: dict[int, Channel] = {}
         self._by_actor: dict[int, dict[int, Channel]] = {}
         self.shapes: dict[int, messages.Shape] = {}  # of those that were made here
@@ -158,7 +159,7 @@ class Actors:
         with self._client.lock:
             by_caller = self._by_actor.setdefault(actor, {})
             if caller not in by_caller:
-                channel = Channel(self._client, actor, ordered, most_pending)
+                channel = self.kind_of_channel(self._client, actor, ordered, most_pending)
                 self.channels[channel.id] = channel
                 by_caller.setdefault(caller, channel)
             return by_caller[caller]

@@ -61,8 +61,7 @@ class Client:
         self.next_id = ids.id_source(welcome.client)
         self.closed = False
         self.observer = observer.make(self.settings.tuning)
-        self.board = Switchboard(head.lock, lambda: self.steward.post(self._recover))
-        self.steward = Steward(self.board, self._steward_crashed)
+        self.board, self.steward = self._make_board_and_steward()
         self.objects = Objects(self)
         self.tasks = Tasks(self)
         self.actors = Actors(self)
@@ -94,6 +93,10 @@ class Client:
         }
         self.lineage = self._keep_lineage() if self.settings.is_cluster else None
         self.steward.watch(head.fd, self._hear_head)
+
+    def _make_board_and_steward(self) -> tuple[Switchboard, Steward]:
+        board = Switchboard(self.lock, lambda: self.steward.post(self._recover))
+        return board, Steward(board, self._steward_crashed)
 
     def _keep_lineage(self) -> Lineage:
         from miniray._client.lineage import Lineage

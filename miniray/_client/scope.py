@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from miniray._wire import messages
 from miniray._wire.calls import Routine
@@ -37,6 +37,7 @@ class Scope:
         self.inherited = Inherited(runtime_env, 0)
         self.grant: messages.Grant | None = None
         self.actor: messages.CreateActor | None = None
+        self.executor: Callable[[], Any] = lambda: None  # a weak reference, for chosen faults
         self.restarted = False
         self.has_ended = False  # in local mode, threads outlive their worker
         self.running: Running | None = None

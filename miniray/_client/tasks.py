@@ -266,28 +266,31 @@ class TaskQueue:
     def lost(self, lease: TaskPeer, death: Death) -> None:
         self._take_back(lease)
         for call in lease.finish():
-            if death.cause not in (Cause.ENDED_ON_PURPOSE, Cause.GROUP_REMOVED):
-                self._client.tell(
-                    messages.Report(*death.report(f"task {call.target.routine.name}"))
-                )
-            if not call.cancelled and self._may_retry(call, death):
-                call.peer = None
-                self._client.retries.schedule(call, f"its worker died: {death.reason}")
-            else:
-                call.fail(Failure.of(_error_for(call, death)))
+            retry_or_fail(self._client, call, death)
         self.leases.remove(lease)
         self.balance()
 
-    def _may_retry(self, call: Call, death: Death) -> bool:
-        """As on Ray, a lack of memory has a budget of its own."""
-        if death.cause == Cause.MEMORY_WAS_SHARED and call.target.max_retries:
-            call.memory_retries += 1
-            budget = self._client.settings.tuning["task_oom_retries"]
-            if 0 <= budget < call.memory_retries:
-                return False
-            call.note_failure(None)
-            return True
-        return death.cause in _RETRIED and call.take_retry()
+
+def retry_or_fail(client: Client, call: Call, death: Death) -> None:
+    """For a task whose worker died while it ran."""
+    if death.cause not in (Cause.ENDED_ON_PURPOSE, Cause.GROUP_REMOVED):
+        client.tell(messages.Report(*death.report(f"task {call.target.routine.name}")))
+    if not call.cancelled and _may_retry(client, call, death):
+        call.peer = None
+        client.retries.schedule(call, f"its worker died: {death.reason}")
+    else:
+        call.fail(Failure.of(_error_for(call, death)))
+
+
+def _may_retry(client: Client, call: Call, death: Death) -> bool:
+    """As on Ray, a lack of memory has a budget of its own."""
+    if death.cause == Cause.MEMORY_WAS_SHARED and call.target.max_retries:
+        call.memory_retries += 1
+        if 0 <= client.settings.tuning["task_oom_retries"] < call.memory_retries:
+            return False
+        call.note_failure(None)
+        return True
+    return death.cause in _RETRIED and call.take_retry()
 
 
 def _error_for(call: Call, death: Death) -> RayError:

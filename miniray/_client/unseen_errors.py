@@ -30,6 +30,10 @@ class UnseenErrors:
     def remaining(self) -> list[Payload]:
         return [failure.payload for failure in self._failures if failure.on_unseen]
 
+    def forget(self) -> None:
+        for failure in self._failures:
+            failure.on_unseen = None
+
     def _report(self, payload: Payload) -> None:
         """Runs in a finalizer."""
         client = self._client

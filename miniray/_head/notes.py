@@ -9,17 +9,17 @@ from miniray._wire import messages
 
 class Notes:
     def __init__(self) -> None:
-        self._books: dict[bytes, dict[bytes, bytes]] = collections.defaultdict(dict)
+        self.books: dict[bytes, dict[bytes, bytes]] = collections.defaultdict(dict)
 
     def write(self, _: int, message: messages.WriteNote) -> bool:
-        book = self._books[message.namespace]
+        book = self.books[message.namespace]
         existed = message.key in book
         if message.overwrite or not existed:
             book[message.key] = message.value
         return existed
 
     def read(self, _: int, query: messages.ReadNotes) -> dict[bytes, bytes]:
-        book = self._books.get(query.namespace, {})
+        book = self.books.get(query.namespace, {})
         if query.is_prefix:
             return {key: value for key, value in book.items() if key.startswith(query.key)}
         return {query.key: book[query.key]} if query.key in book else {}
@@ -27,5 +27,5 @@ class Notes:
     def erase(self, client: int, query: messages.EraseNotes) -> int:
         found = self.read(client, messages.ReadNotes(*query))
         for key in found:
-            del self._books[query.namespace][key]
+            del self.books[query.namespace][key]
         return len(found)

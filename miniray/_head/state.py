@@ -41,7 +41,7 @@ class Head:
         self.clients = {FOUNDER}
         self.blocks = Blocks(effects, memory, disk)
         self.directory = directory = Directory(settings.session)
-        self.scheduler = Scheduler(effects, self._later, founder, self._has_dependants)
+        self.scheduler = Scheduler(effects, self._later, founder, self.has_dependants)
         self.jobs = Jobs(self.scheduler, self.clients, founder.job)
         self.locations = Locations(effects, directory, self.clients, founder.node.id)
         self.leases = Leases(effects, self.scheduler, self.locations)
@@ -52,7 +52,7 @@ class Head:
         self.memory = MemoryGuard(self.scheduler, settings.tuning)
         self.history = History(self.actors, self.jobs.by_number, self.blocks)
         self.inquiries = Inquiries(effects)
-        notes = Notes()
+        self.notes = notes = Notes()
         # These cannot change what is schedulable, so they skip the scheduler's pass.
         self._passive: dict[type, Handler] = {
             messages.Allocate: self._allocate,
@@ -206,7 +206,7 @@ class Head:
         self.leases.recall_contested()
         self.stalls.watch()
 
-    def _has_dependants(self, worker: int) -> bool:
+    def has_dependants(self, worker: int) -> bool:
         return worker in self.actors.children or worker in self.scheduler.groups.by_creator
 
     def _allocate(self, client: int, message: messages.Allocate) -> tuple[int, bool] | str:

@@ -16,6 +16,7 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from typing import Any, TextIO
 
 import uvloop
@@ -67,14 +68,11 @@ class Threads:
 
     def _serve(self, scope: Scope, worker: Worker) -> None:
         thread_scope.set(scope)
-        plain = scope.inherited.runtime_env == self._client.job.runtime_env
-        problem = None if plain else _SHARED_ENVIRONMENT
-        ready = messages.WorkerReady(scope.worker, problem, os.getpid())
         reason = "its thread failed"
         try:
             with self._hooks_lock:
-                failure = self._run_hooks_once(scope.inherited.runtime_env) if plain else None
-            self._client.tell(ready._replace(hook_failure=failure))
+                ready = readiness(scope, self._run_hooks_once)
+            self._client.tell(ready)
             reason = f"its thread exited with code {worker.serve()}"
         except BaseException:
             if not self._client.closed:
@@ -140,7 +138,7 @@ class LocalDriver:
         try:
             definitions.by_id = {}
             self.client.steward.start()
-            self._enter_environment(welcome.job)
+            enter_environment(welcome.job, self._undo)
         except BaseException:
             self.close()
             raise
@@ -156,24 +154,6 @@ class LocalDriver:
         with link, answers, contextlib.closing(uvloop.new_event_loop()) as loop:
             loop.run_until_complete(serve())
 
-    def _enter_environment(self, job: messages.Job) -> None:
-        """The job's `runtime_env` applies to this whole process until shutdown."""
-        environment = json.loads(job.runtime_env)
-        for name, value in _runtime_env.expand(environment.get("env_vars", {})).items():
-            self._undo.callback(_restore_variable, name, os.environ.get(name))
-            os.environ[name] = value
-        if "working_dir" in environment:
-            self._undo.callback(os.chdir, os.getcwd())
-        length = len(sys.path)
-        problem = _runtime_env.apply(job.runtime_env)
-        for path in sys.path[: len(sys.path) - length]:
-            self._undo.callback(_forget_path, path)
-        if problem:
-            raise RuntimeEnvSetupError(problem)
-        for name in () if job.log_to_driver else ("stdout", "stderr"):
-            setattr(sys, name, _DriverOnly(getattr(sys, name)))
-            self._undo.callback(_unwrap_stream, name)
-
     def close(self) -> None:
         self.client.hang_up()
         self._head.join()
@@ -183,6 +163,33 @@ class LocalDriver:
             thread.join(max(0.0, deadline - time.monotonic()))
         definitions.by_id = None
         self._undo.close()
+
+
+def enter_environment(job: messages.Job, undo: contextlib.ExitStack) -> None:
+    """The job's `runtime_env` applies to this whole process until `undo` closes."""
+    environment = json.loads(job.runtime_env)
+    for name, value in _runtime_env.expand(environment.get("env_vars", {})).items():
+        undo.callback(_restore_variable, name, os.environ.get(name))
+        os.environ[name] = value
+    if "working_dir" in environment:
+        undo.callback(os.chdir, os.getcwd())
+    length = len(sys.path)
+    problem = _runtime_env.apply(job.runtime_env)
+    for path in sys.path[: len(sys.path) - length]:
+        undo.callback(_forget_path, path)
+    if problem:
+        raise RuntimeEnvSetupError(problem)
+    for name in () if job.log_to_driver else ("stdout", "stderr"):
+        setattr(sys, name, _DriverOnly(getattr(sys, name)))
+        undo.callback(_unwrap_stream, name)
+
+
+def readiness(scope: Scope, run_hooks: Callable[[str], str | None]) -> messages.WorkerReady:
+    runtime_env = scope.inherited.runtime_env
+    if runtime_env != scope.client.job.runtime_env:
+        return messages.WorkerReady(scope.worker, _SHARED_ENVIRONMENT, os.getpid())
+    ready = messages.WorkerReady(scope.worker, None, os.getpid())
+    return ready._replace(hook_failure=run_hooks(runtime_env))
 
 
 def _restore_variable(name: str, value: str | None) -> None:

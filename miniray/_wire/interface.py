@@ -29,6 +29,13 @@ class Interface(NamedTuple):
     max_pending_calls: int
     recorded: bool = True
 
+    @property
+    def lane_widths(self) -> dict[str | None, int]:
+        """How many calls each concurrency group runs at once. Empty for a plain sync actor."""
+        if not (self.is_async or self.max_concurrency > 1 or self.concurrency_groups):
+            return {}
+        return dict([(None, self.max_concurrency), *self.concurrency_groups.items()])
+
 
 @functools.lru_cache(maxsize=256)
 def load_interface(pickled: bytes) -> Interface:

@@ -9,6 +9,7 @@ import inspect
 import pickle
 import threading
 import types
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from time import time
 from typing import Any
@@ -40,6 +41,7 @@ _CONSUMER_CHECK_SECONDS = 0.25
 class Executor:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
+        scope.executor = weakref.ref(self)
         self._client = scope.client
         self._cancelled = scope.cancelled
         self._observer = scope.client.observer

@@ -266,11 +266,9 @@ class Worker:
 
     def _open_lanes(self, creation: messages.CreateActor) -> None:
         interface = load_interface(creation.interface)
-        if interface.is_async or interface.max_concurrency > 1 or interface.concurrency_groups:
+        if widths := interface.lane_widths:
             self._executor.is_concurrent = True
             kind = LoopLane if interface.is_async else ThreadLane
-            widths: dict[str | None, int] = {None: interface.max_concurrency}
-            widths.update(interface.concurrency_groups.items())
             on_exit = functools.partial(self._post, _raise)
             self._lanes = {name: kind(self._executor, n, on_exit) for name, n in widths.items()}
             # A lone loop reads its own calls, which spares each of them a hop between threads.

@@ -14,6 +14,7 @@ import pytest
 
 import miniray
 
+_EXPLORER = "miniray-explorer"
 _shared_options: dict[pytest.Config, dict[str, Any]] = {}
 
 
@@ -31,6 +32,28 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="as --miniray, and refuse what Ray refuses, where miniray would only warn",
     )
+    group.addoption(
+        "--miniray-explore",
+        type=int,
+        metavar="N",
+        help="as --miniray, and run each test that uses Ray under N schedules",
+    )
+    group.addoption(
+        "--miniray-faults",
+        action="store_true",
+        help="explore, and let workers and actors die where their options allow a retry",
+    )
+    group.addoption(
+        "--miniray-slow-workers",
+        action="store_true",
+        help="explore, and let a timeout expire while other work could still run",
+    )
+    group.addoption(
+        "--miniray-seed", type=int, default=0, metavar="N", help="explore other schedules"
+    )
+    group.addoption(
+        "--miniray-replay", metavar="TOKEN", help="run the one schedule that a report named"
+    )
     parser.addini("miniray", alias, type="bool", default=False)
 
 
@@ -42,11 +65,29 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     if options.miniray_strict:
         _turn_on_for_this_run(early_config, "MINIRAY_STRICT")
     asked = options.miniray or options.miniray_local or options.miniray_strict
-    if asked or early_config.getini("miniray"):
+    explores = options.miniray_faults or options.miniray_slow_workers
+    explores = explores or (options.miniray_explore, options.miniray_replay) != (None, None)
+    if asked or explores or early_config.getini("miniray"):
         try:
             miniray.install()
         except RuntimeError as error:
             raise pytest.UsageError(str(error)) from None
+    if explores:
+        _start_explorer(early_config, options)
+
+
+def _start_explorer(config: pytest.Config, options: Any) -> None:
+    from miniray.testing._explore_tests import Explorer
+
+    if not config.pluginmanager.has_plugin(_EXPLORER):
+        config.pluginmanager.register(Explorer(config, options), _EXPLORER)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    markers = [item.get_closest_marker("miniray_explore") for item in items]
+    if any(each and each.kwargs.get("schedules", (*each.args, True)[0]) for each in markers):
+        _start_explorer(config, config.option)
 
 
 def _turn_on_for_this_run(config: pytest.Config, variable: str) -> None:
@@ -65,6 +106,10 @@ def _turn_on_for_this_run(config: pytest.Config, variable: str) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "miniray_init(**options): arguments of `init` for the miniray_fresh fixture"
+    )
+    config.addinivalue_line(
+        "markers",
+        "miniray_explore(schedules, faults, slow_workers, seed): explore this test; 0 turns it off",
     )
 
 

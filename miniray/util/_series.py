@@ -110,6 +110,12 @@ def _publish(client: Client) -> None:
         ledger.changed.difference_update(changed)
 
 
+def start_afresh(client: Client) -> None:
+    """Leave all that has been recorded to the head."""
+    _publish(client)
+    _ledgers.pop(client, None)
+
+
 def _book(name: str) -> bytes:
     return b"metric:" + name.encode()
 

@@ -1,0 +1,1 @@
+"""Running a program under chosen schedules. Nothing here is imported until somebody explores."""
