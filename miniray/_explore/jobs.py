@@ -89,15 +89,18 @@ BACKGROUND = Job("the runtime")
 job_of_coroutine: contextvars.ContextVar[Job | None] = contextvars.ContextVar("job", default=None)
 
 
-class Move(NamedTuple):
+class Move:
     """Something that can happen next. In the plain order the lowest rank goes first."""
 
-    job: Job
-    rank: Path
-    verb: str
-    take: Callable[[], object]
-    site: Callable[[], Site | None] | None = None  # for a job that has begun
+    __slots__ = ("job", "name", "rank", "site", "take", "verb")
 
-    @property
-    def name(self) -> Hashable:
-        return self.job.path, self.job.moves
+    def __init__(
+        self,
+        job: Job,
+        rank: Path,
+        verb: str,
+        take: Callable[[], object],
+        site: Callable[[], Site | None] | None = None,  # for a job that has begun
+    ) -> None:
+        self.job, self.rank, self.verb, self.take, self.site = job, rank, verb, take, site
+        self.name: Hashable = job.path, job.moves

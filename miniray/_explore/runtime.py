@@ -74,13 +74,13 @@ class _Link:
         while self._inbox:
             message, answer = self._inbox[0]
             try:
-                received, _ = messages.decode(_as_received(messages.encode(message)))
-                self._head.handle(FOUNDER, received, answer)
+                self._head.handle(FOUNDER, message, answer)
             finally:
                 self._inbox.popleft()
 
     def ask(self, message: Frame) -> Any:
-        if isinstance(message, _SHARED):
+        is_atomic = self.lock._is_owned() and isinstance(message, messages.WriteNote)
+        if isinstance(message, _SHARED) and not is_atomic:
             world.enter()
             world.switch()
         answers: list[Any] = []
@@ -128,7 +128,8 @@ class ExploringRuntime:
             self._dying.pop().close()
         yield from self.client.pool.moves()
         for worker in list(self._workers.values()):
-            yield from worker.moves()
+            if worker.has_work():
+                yield from worker.moves()
 
     def waiting_calls(self) -> Iterator[tuple[Job, str]]:
         yield from self.client.waiting_calls()

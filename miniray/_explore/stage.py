@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import io
 import random
@@ -20,6 +21,7 @@ from miniray._explore.keeper import Keeper
 from miniray._explore.runtime import ExploringRuntime
 from miniray._explore.schedule import Schedule
 from miniray._explore.world import world
+from miniray._io import machine
 
 _LOW_BITS = 0xFFFF
 
@@ -56,6 +58,8 @@ class Stage:
 
         undo.callback(Keeper().stop)
         stand_ins.install(undo)
+        for reading in "available_memory", "gpu_count":  # the same for every run, and quick
+            stand_ins.replace(undo, machine, reading, functools.cache(getattr(machine, reading)))
         stand_ins.replace(undo, waiting, "_block", block)
         stand_ins.replace(undo, ObjectRef, "__hash__", lambda ref: ref._id & _LOW_BITS)
         stand_ins.replace(undo, ActorHandle, "__hash__", lambda it: hash(it._ray_actor))

@@ -23,7 +23,11 @@ def _some(lines: list[str], most: int, indent: str) -> list[str]:
 
 
 def _origin(job: Job) -> str:
-    return f"called by {job.parent} at {job.site}" if job.site else ""
+    return (
+        f"{'called' if job.label.endswith(')') else 'started'} by {job.parent} at {job.site}"
+        if job.site
+        else ""
+    )
 
 
 def of_departures(episodes: list[Episode]) -> list[str]:

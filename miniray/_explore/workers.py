@@ -6,6 +6,7 @@ import collections
 import ctypes
 import functools
 import itertools
+import operator
 import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -31,6 +32,9 @@ from miniray.exceptions import AsyncioActorExit
 
 if TYPE_CHECKING:
     from miniray._explore.runtime import ExploringRuntime
+
+
+_UNSTARTED = operator.attrgetter("unstarted")
 
 
 class _Executor(Executor):
@@ -84,6 +88,11 @@ class ExploringWorker(Worker):
 
     # What can happen next.
 
+    def has_work(self) -> bool:
+        if not self._lanes and not self._main.has_room:
+            return False
+        return bool(self._orders) or any(map(_UNSTARTED, self.lines))
+
     def moves(self) -> Iterator[Move]:
         if self._orders and self._main.has_room:
             job = self._orders[0][0]
@@ -98,8 +107,12 @@ class ExploringWorker(Worker):
     def _next_in(self, line: Line) -> Iterator[Call]:
         """A sync actor takes each caller's calls in order. A concurrent one promises no order."""
         most = 1 if self._is_ordered else MOST_OVERTAKEN
+        if not self._lanes:
+            if self._lane_of(line.unstarted[0]).has_room:
+                yield from itertools.islice(line.unstarted, most)
+            return
         seen = collections.Counter[Any]()
-        for call in line.unstarted if self._lanes else itertools.islice(line.unstarted, most):
+        for call in line.unstarted:
             lane = self._lane_of(call)
             seen[lane] += 1
             if seen[lane] <= most and lane.has_room:

@@ -66,6 +66,7 @@ class World:
         self.this_thread = _ThisThread()
         self.bell = _thread.allocate_lock()  # released to wake the keeper
         self._chores: collections.deque[Chore] = collections.deque()
+        self._chosen: collections.deque[Strand] = collections.deque()  # their gates are still shut
         self._armed: Schedule | None = None
         self._driver: Strand | None = None
         self._paused = False
@@ -181,14 +182,16 @@ class World:
             if wait:
                 self.parked[strand] = wait
             try:
-                self.dispatch()
+                self._decide()
                 held = self.lock._release_save()
                 try:
+                    self._open_gates()  # last, or the next thread would find the GIL taken
                     strand.gate.acquire()
                 finally:
                     self.lock._acquire_restore(held)
             except BaseException as error:
                 self.parked.pop(strand, None)
+                self._open_gates()
                 strand.gate.acquire(False)
                 self.escape(f"it was interrupted by {error!r}")
                 raise
@@ -207,7 +210,8 @@ class World:
         with self.lock:
             strand.has_ended, self.this_thread.strand = True, None
             self.running.pop(strand, None)
-            self.dispatch()
+            self._decide()
+        self._open_gates()
 
     def line_up(self, strand: Strand, kind: Kind = Kind.START) -> None:
         self.parked[strand] = Wait(kind, _always, None)
@@ -217,7 +221,14 @@ class World:
         self.running[strand] = None
         self.turns += 1
         strand.just_waited = False
-        strand.gate.release()
+        self._chosen.append(strand)
+
+    def _open_gates(self) -> None:
+        while self._chosen:
+            try:
+                self._chosen.popleft().gate.release()
+            except IndexError:  # another thread was quicker
+                break
 
     def kill(self, strand: Strand) -> None:
         if not strand.is_dead and not strand.has_ended:
@@ -261,7 +272,7 @@ class World:
         while self._chores:
             self._chores.popleft()()
 
-    def dispatch(self, by_keeper: bool = False) -> None:
+    def _decide(self, by_keeper: bool = False) -> None:
         if self._dispatcher:
             return
         self._dispatcher = _thread.get_ident()
@@ -360,7 +371,8 @@ class World:
         with self.lock:
             if self.schedule or self._paused:
                 return None
-            self.dispatch(by_keeper=True)
+            self._decide(by_keeper=True)
+            self._open_gates()
             moment = self.clock.now() if self._chores else self.timers.next_moment()
             return None if moment is None else max(0, moment - self.clock.now()) / SECOND
 

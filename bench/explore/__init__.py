@@ -1,0 +1,1 @@
+"""How fast schedules are explored."""
