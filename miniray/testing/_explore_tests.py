@@ -147,8 +147,10 @@ class Explorer:
             _refresh(item)
         stage.begin(schedule, is_first, is_known_to_use_ray=self._replay is not None)
         try:
-            # With its parent as the next item, only the test's own fixtures are torn down.
-            reports = runtestprotocol(item, log=False, nextitem=item.parent)
+            with _subtests_held_back(item.session) as subtests:
+                # With its parent as the next item, only the test's own fixtures are torn down.
+                reports = runtestprotocol(item, log=False, nextitem=item.parent)
+            reports[-2:-2] = subtests
             if stage.has_ordinary_runtime and not schedule.escape:
                 schedule.escape = "it uses a runtime of processes, which began outside the explorer"
         finally:
@@ -185,6 +187,29 @@ def _without_debugger(config: pytest.Config) -> Iterator[None]:
     finally:
         if debugger:
             config.pluginmanager.register(debugger, "pdbinvoke")
+
+
+@contextlib.contextmanager
+def _subtests_held_back(session: Any) -> Iterator[Reports]:
+    """A subtest logs its own report, but only those of one run are to be shown."""
+    held: Reports = []
+    usual_hooks = session.gethookproxy
+
+    class Hooks:
+        def __init__(self, path: object) -> None:
+            self._hooks = usual_hooks(path)
+
+        def __getattr__(self, name: str) -> Any:
+            return getattr(self._hooks, name)
+
+        def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+            held.append(report)
+
+    session.gethookproxy = Hooks
+    try:
+        yield held
+    finally:
+        del session.gethookproxy
 
 
 def _refresh(item: Any) -> None:
