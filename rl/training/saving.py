@@ -25,10 +25,16 @@ _DEFINING_SETTINGS = ("observation_filter", "model.fcnet_activation", "model.con
 
 
 def save(trainer: Trainer, folder: folders.PathLike, replay: bool) -> Path:
+    return folders.add(folder, trainer.iteration, encode(trainer, replay))
+
+
+def encode(trainer: Trainer, replay: bool, with_workers: bool = True) -> dict[str, Any]:
+    """The tensors of a checkpoint. Without workers it lacks only their random streams."""
     trainer.optimizer.pause()
     trainer.workers.sync_wrappers()
     state = _driver_state(trainer)
-    state["remote_workers"] = _sampling_states(trainer.workers.remote_workers())
+    workers = trainer.workers.remote_workers() if with_workers else []
+    state["remote_workers"] = _sampling_states(workers)
     state["replay"] = trainer.optimizer.save_replay() if replay else None
     env = trainer.config["env"]
     manifest = {
@@ -40,7 +46,7 @@ def save(trainer: Trainer, folder: folders.PathLike, replay: bool) -> Path:
         "spaces": _spaces(trainer),
         **_recipe(type(trainer)),
     }
-    return folders.add(folder, trainer.iteration, file.encode(manifest, state))
+    return file.encode(manifest, state)
 
 
 def restore(trainer: Trainer, path: folders.PathLike) -> None:
@@ -120,7 +126,7 @@ def _sampling_states(workers: Sequence[Any]) -> list[Any]:
             f"{missing} of {len(workers)} workers did not give their state; "
             "the checkpoint lacks only their random streams",
             RuntimeWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
     return states
 
