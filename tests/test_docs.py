@@ -1,4 +1,7 @@
-"""Each page's `python` blocks run, in order, as one script. A fragment is fenced as `py`."""
+"""Each page's `python` blocks run, in order, as one script, and its links lead somewhere.
+
+A fragment is fenced as `py`.
+"""
 
 import re
 import textwrap
@@ -9,8 +12,10 @@ from tests.support.scripts import CHECKOUT, run_python
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
-RELATIVE_LINK = re.compile(r"\[[^\]\n]+\]\((?!\w+:|#)([^)#\s]+)[^)]*\)")
-CODE = re.compile(r"```.*?```|`[^`\n]*`", re.DOTALL)
+RELATIVE_LINK = re.compile(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)")
+FENCED = re.compile(r"```.*?```", re.DOTALL)
+INLINE_CODE = re.compile(r"`[^`]*`")
+HEADING = re.compile(r"^#+ (.*)", re.MULTILINE)
 
 
 def script_of(markdown):
@@ -20,6 +25,29 @@ def script_of(markdown):
         lines_before = markdown.count("\n", 0, block.start(2))
         script += "\n" * (lines_before - script.count("\n")) + textwrap.dedent(block[2])
     return script
+
+
+def links_of(page):
+    """(file, anchor) of each link within the checkout. The anchor may be empty."""
+    prose = INLINE_CODE.sub("code", FENCED.sub("", page.read_text()))
+    return [
+        ((page.parent / path).resolve() if path else page, anchor)
+        for path, anchor in RELATIVE_LINK.findall(prose)
+    ]
+
+
+def anchors_of(page):
+    """The anchors that GitHub gives the page's headings."""
+    headings = HEADING.findall(FENCED.sub("", page.read_text()))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def broken_links(page):
+    return [
+        (file.name, anchor)
+        for file, anchor in links_of(page)
+        if not file.exists() or (anchor and anchor not in anchors_of(file))
+    ]
 
 
 def name_of(page):
@@ -38,7 +66,22 @@ def test_examples_run(page, tmp_path):
     run_python(script, cwd=tmp_path)
 
 
+def test_a_missing_file_or_heading_is_a_broken_link(tmp_path):
+    (tmp_path / "other.md").write_text("## Ray's `init`, again\n```sh\n# comment\n```\n")
+    page = tmp_path / "page.md"
+    page.write_text(
+        "# Top\n[a](#top) [b](other.md#rays-init-again) [c](https://example.org#x) `f[0](x)`\n"
+        "[d](#bottom) [two\nlines](other.md#comment) [f](gone.md)\n"
+    )
+    assert broken_links(page) == [("page.md", "bottom"), ("other.md", "comment"), ("gone.md", "")]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
-def test_links_lead_to_files(page):
-    targets = RELATIVE_LINK.findall(CODE.sub("code", page.read_text()))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_lead_to_files_and_headings(page):
+    assert broken_links(page) == []
+
+
+def test_the_index_lists_every_page_and_example():
+    listed = {file for file, _ in links_of(CHECKOUT / "docs" / "README.md")}
+    wanted = [*PAGES, *(CHECKOUT / "examples").glob("*.py")]
+    assert [name_of(f) for f in wanted if f.name != "README.md" and f.resolve() not in listed] == []

@@ -81,7 +81,7 @@ class SampleManager:
     """Gathers the experience of `model` in `environment` from `num_parallel` runners.
 
     `model` is a class whose instances map a batch of states to a dict of `q_values`, `policy`, or
-    `mu` and `sigma`. The options are listed in docs/sample-manager.md. As a context manager it
+    `mu` and `sigma`. docs/reference/sample-manager.md lists the options. As a context manager it
     closes on the way out.
     """
 
