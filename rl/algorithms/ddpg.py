@@ -80,6 +80,7 @@ class DDPGPolicy(continuous.ContinuousPolicy):
     default_config = DEFAULT_CONFIG
     _rules = RULES
     _algorithm = "DDPG"
+    _run_state_keys = (*continuous.ContinuousPolicy._run_state_keys, "noise", "parameter_noise")
 
     def __init__(
         self,

@@ -6,12 +6,13 @@ from typing import Any
 
 from rl import naming
 from rl.algorithms.registry import trainer_class
-from rl.checkpoints import CheckpointError, describe
+from rl.checkpoints import CheckpointError, Description, describe
 from rl.checkpoints.folders import PathLike
-from rl.checkpoints.values import Code
+from rl.checkpoints.values import Code, Unsaved, by_name
 from rl.config import merge
 from rl.optimizers.base import PolicyOptimizer
 from rl.rollout.worker_set import WorkerSet
+from rl.training.restoring import Opening
 from rl.training.trainer import Trainer
 
 
@@ -22,10 +23,28 @@ def load_trainer(
 
     A user's code that the checkpoint names is imported only with `trust_code`.
     """
-    return _load(path, trust_code, config_overrides or {}, {})
+    return open_checkpoint(path, cls=None, trust_code=trust_code, overrides=config_overrides or {})
 
 
-def load_to_act(path: PathLike, trust_code: bool) -> Trainer:
+def open_checkpoint(
+    path: PathLike,
+    *,
+    cls: type[Trainer] | None,
+    trust_code: bool,
+    overrides: Mapping[str, Any],
+    fork: bool = False,
+) -> Trainer:
+    """Like `load_trainer`. A `cls` takes the place of the class that the checkpoint names.
+
+    With `fork`, the trainer is a new run that has only the checkpoint's agent. Its counters and
+    schedules start at zero, its random streams come from its seed, and its memory is empty.
+    """
+    return _load(path, cls, trust_code, overrides, Opening(fork), {})
+
+
+def load_to_act(
+    path: PathLike, trust_code: bool, overrides: Mapping[str, Any] | None = None
+) -> Trainer:
     """Like `load_trainer`, but on the CPU and with no actors. It acts, and cannot train."""
     hooks = {
         "make_workers": lambda _, env_creator, policy, config: WorkerSet(
@@ -34,7 +53,8 @@ def load_to_act(path: PathLike, trust_code: bool) -> Trainer:
         "make_policy_optimizer": lambda workers, _: _Idle(workers),
         "after_init": None,
     }
-    return _load(path, trust_code, {"device": "cpu", "num_learners": 1}, hooks)
+    overrides = merge(overrides or {}, {"device": "cpu", "num_learners": 1})
+    return _load(path, None, trust_code, overrides, Opening(fork=False), hooks)
 
 
 class _Idle(PolicyOptimizer):
@@ -43,10 +63,18 @@ class _Idle(PolicyOptimizer):
 
 
 def _load(
-    path: PathLike, trust_code: bool, overrides: Mapping[str, Any], hooks: Mapping[str, Any]
+    path: PathLike,
+    cls: type[Trainer] | None,
+    trust_code: bool,
+    overrides: Mapping[str, Any],
+    opening: Opening,
+    hooks: Mapping[str, Any],
 ) -> Trainer:
     saved = describe(path)
     needed = replace(saved, config=_without(saved.config, overrides))
+    if cls is not None:
+        config = _without_code_of(cls.default_config, needed.config)
+        needed = replace(needed, config=config, trainer=saved.algorithm, policy=None)
     if unsaved := needed.unsaved:
         what = ", ".join(f"{key} ({kind})" for key, kind in unsaved.items())
         raise CheckpointError(
@@ -60,32 +88,45 @@ def _load(
             "if you trust that code, pass --trust-code (in Python, trust_code=True)"
         )
     config = _imported(needed.config)
-    cls = _class(saved.trainer)
-    if not isinstance(saved.trainer, Code):
-        policy = _imported(saved.policy) or cls.default_policy
-        # As defaults, because a user's variant of an algorithm may have keys of its own.
-        cls = cls.with_updates(name=saved.algorithm, default_policy=policy, default_config=config)
+    cls = cls or _class(saved, config)
     if hooks:
         cls = cls.with_updates(name=saved.algorithm, **hooks)
-    trainer: Trainer = cls(merge(config, overrides))
-    asked = merge(trainer.config, {})
+    trainer = cls(merge(config, overrides))
+    trainer._opening = opening
     try:
         trainer.restore(saved.path)
-        for key in ("env_preset", "mask_actions", "model"):
-            if key in overrides and trainer.config[key] != asked[key]:
-                raise CheckpointError(
-                    f"{saved.path} must keep its own {key}, on which its agent's actions depend"
-                )
     except BaseException:
         trainer.stop()
         raise
+    trainer._opening = None
     return trainer
 
 
-def _class(name: Any) -> Any:
-    if isinstance(name, Code):
-        return naming.load(name)
-    return Trainer if name == Trainer.__name__ else trainer_class(name)
+def _class(saved: Description, config: Mapping[str, Any]) -> type[Trainer]:
+    if isinstance(saved.trainer, Code):
+        own: type[Trainer] = naming.load(saved.trainer)
+        return own
+    base = Trainer if saved.trainer == Trainer.__name__ else trainer_class(str(saved.trainer))
+    policy = _imported(saved.policy) or base.default_policy
+    # As defaults, because a user's variant of an algorithm may have keys of its own.
+    return base.with_updates(name=saved.algorithm, default_policy=policy, default_config=config)
+
+
+def _without_code_of(defaults: Mapping[str, Any], config: Mapping[str, Any]) -> dict[str, Any]:
+    """`config` without the functions and classes that a class has among its `defaults`."""
+    kept = dict(config)
+    for key in config.keys() & defaults.keys():
+        if isinstance(config[key], Mapping) and isinstance(defaults[key], Mapping):
+            kept[key] = _without_code_of(defaults[key], config[key])
+        elif _stands_for(config[key], defaults[key]):
+            del kept[key]
+    return kept
+
+
+def _stands_for(stored: Any, value: Any) -> bool:
+    if isinstance(stored, list | tuple) and isinstance(value, list | tuple):
+        return len(stored) == len(value) and all(map(_stands_for, stored, value))
+    return isinstance(stored, Code | Unsaved) and stored == by_name(value)
 
 
 def _without(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:

@@ -65,6 +65,8 @@ _RULES = {
 class PPOPolicy(ActorCriticPolicy):
     default_config = DEFAULT_CONFIG
     _rules = _RULES
+    _run_state_keys = (*ActorCriticPolicy._run_state_keys, "kl_coeff")
+    _starting_settings = (*ActorCriticPolicy._starting_settings, "kl_coeff")
 
     def __init__(
         self,
@@ -111,6 +113,12 @@ class PPOPolicy(ActorCriticPolicy):
     def set_state(self, state: Mapping[str, Any]) -> None:
         super().set_state(state)
         self.kl_coeff = float(state["kl_coeff"])
+
+    def _start_again(self, setting: str, state: dict[str, Any]) -> None:
+        if setting == "kl_coeff":
+            state["kl_coeff"] = self.config["kl_coeff"]
+        else:
+            super()._start_again(setting, state)
 
     def _kl_weight(self) -> Tensor:
         """`kl_coeff` in memory that a trace reads anew, since it changes at most iterations."""

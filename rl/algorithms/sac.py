@@ -73,6 +73,7 @@ class SACPolicy(continuous.ContinuousPolicy):
     _algorithm = "SAC"
     _outputs_per_action = 2
     _loss_methods = (*continuous.ContinuousPolicy._loss_methods, "sample")
+    _starting_settings = ("initial_alpha",)
 
     def __init__(
         self,
@@ -81,8 +82,7 @@ class SACPolicy(continuous.ContinuousPolicy):
         config: Mapping[str, Any],
     ) -> None:
         config = self._with_defaults(config)
-        temperature = {"log_alpha": np.array([math.log(config["initial_alpha"])])}
-        super().__init__(observation_space, action_space, config, temperature)
+        super().__init__(observation_space, action_space, config, _first_temperature(config))
 
     def sample(self, weights: Tensors, rows: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """The actions that standard normal `noise` gives, and the log of their density."""
@@ -116,6 +116,9 @@ class SACPolicy(continuous.ContinuousPolicy):
         more = {"actor_loss": actor_loss, "alpha_loss": alpha_loss, "alpha": alpha}
         return critic_loss + actor_loss + alpha_loss, {**stats, **more, "entropy": entropy}
 
+    def _start_again(self, setting: str, state: dict[str, Any]) -> None:
+        state["weights"].update(_first_temperature(self.config))
+
     def _exploring_actions(self, encoded: np.ndarray) -> np.ndarray:
         outputs, size = self._actor_in_numpy(self._weights.arrays, encoded), self._bounds.size
         spread = self.cur_epsilon * np.exp(np.minimum(outputs[:, size:], _MOST_LOG_STD))
@@ -131,6 +134,10 @@ class SACPolicy(continuous.ContinuousPolicy):
     def _groups(self) -> list[Group]:
         end = self._critics_end
         return [*super()._groups(), Group(end, end + 1, self._own_step_size("alpha_lr"))]
+
+
+def _first_temperature(config: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    return {"log_alpha": np.array([math.log(config["initial_alpha"])])}
 
 
 SACTrainer = off_policy.build_sync_trainer(

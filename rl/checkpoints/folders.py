@@ -1,4 +1,9 @@
-"""Where checkpoints lie in a folder, and how one gets there whole or not at all."""
+"""Where checkpoints lie in a folder, and how one gets there whole or not at all.
+
+The latest checkpoint is the one saved last. That is usually the one of the highest iteration. A
+save below that iteration begins a new generation, which outranks all before it. The generation is
+the number in the name of an empty file beside the checkpoint, since copying changes file times.
+"""
 
 import os
 import re
@@ -12,12 +17,13 @@ import numpy as np
 
 from rl.checkpoints import file
 from rl.checkpoints.errors import CheckpointError
+from rl.rules import integer
 
 PathLike = str | os.PathLike[str]
 
 
 def latest(folder: PathLike) -> Path | None:
-    """The checkpoint of the highest iteration in a run's folder. Unfinished saves are not seen."""
+    """The checkpoint that was saved last in a run's folder. Unfinished saves are not seen."""
     return next(reversed(_in_order(Path(folder).expanduser())), None)
 
 
@@ -58,7 +64,7 @@ def add(folder: PathLike, iteration: int, tensors: dict[str, np.ndarray]) -> Pat
     """Write a checkpoint aside, and give it its name with one rename."""
     folder = Path(folder).expanduser()
     path = folder / f"checkpoint_{iteration}" / f"checkpoint-{iteration}"
-    staging = folder / f".saving-{os.getpid()}-{secrets.token_hex(4)}"
+    staging = _aside(folder, "saving")
     try:
         new_folders = [each for each in (folder, *folder.parents) if not each.exists()]
         _remove_abandoned(folder)
@@ -68,8 +74,12 @@ def add(folder: PathLike, iteration: int, tensors: dict[str, np.ndarray]) -> Pat
         # Some releases of safetensors make the file private, whatever the umask.
         with suppress(OSError):
             staged.chmod(staging.stat().st_mode & 0o666)
-        if path.parent.exists():
+        exists = path.parent.exists()
+        if exists:
             os.replace(staged, path)
+        if generation := _next_generation(folder, iteration):
+            (path.parent if exists else staging).joinpath(f"generation-{generation}").touch()
+        if exists:
             _sync(path.parent)
         else:
             _sync(staging)
@@ -83,12 +93,50 @@ def add(folder: PathLike, iteration: int, tensors: dict[str, np.ndarray]) -> Pat
     return path
 
 
+def keep_last(folder: PathLike, count: int) -> None:
+    """Remove all but the last `count` checkpoints. Each loses its name before its files."""
+    folder, count = Path(folder).expanduser(), integer(1).apply("count", count)
+    _remove_abandoned(folder)
+    for path in _in_order(folder)[:-count]:
+        try:
+            removed = path.parent.rename(_aside(folder, "removing"))
+            _sync(folder)
+            _remove(removed)
+        except OSError as error:
+            raise CheckpointError(f"cannot remove {path}: {error.strerror or error}") from error
+
+
 def _in_order(folder: Path) -> list[Path]:
-    found = {}
-    for path in folder.glob("checkpoint_*/checkpoint-*"):
-        if match := re.fullmatch(r"checkpoint_(\d+)/checkpoint-\1", "/".join(path.parts[-2:])):
-            found[int(match[1])] = path
-    return [found[iteration] for iteration in sorted(found)]
+    found = [
+        path
+        for path in folder.glob("checkpoint_*/checkpoint-*")
+        if re.fullmatch(r"checkpoint_(\d+)/checkpoint-\1", "/".join(path.parts[-2:]))
+    ]
+    return sorted(found, key=_rank)
+
+
+def _rank(path: Path) -> tuple[int, int]:
+    """A checkpoint's generation and iteration."""
+    marks = [each.name.partition("-")[2] for each in path.parent.glob("generation-*")]
+    generation = max((int(mark) for mark in marks if mark.isdecimal()), default=0)
+    return generation, int(path.name.partition("-")[2])
+
+
+def _next_generation(folder: Path, iteration: int) -> int:
+    generation, reached = _rank(last) if (last := latest(folder)) else (0, 0)
+    return generation + (iteration < reached)
+
+
+def _aside(folder: Path, purpose: str) -> Path:
+    return folder / f".{purpose}-{os.getpid()}-{secrets.token_hex(4)}"
+
+
+def _remove(folder: Path) -> None:
+    """A link to a checkpoint that lies elsewhere goes, and that checkpoint stays."""
+    if folder.is_symlink():
+        folder.unlink()
+    else:
+        shutil.rmtree(folder)
 
 
 def _sync(folder: Path) -> None:
@@ -101,12 +149,13 @@ def _sync(folder: Path) -> None:
 
 
 def _remove_abandoned(folder: Path) -> None:
-    """Free the space that saves took whose process was killed."""
-    for staging in folder.glob(".saving-*"):
-        if match := re.fullmatch(r"\.saving-(\d{1,9})-[0-9a-f]{8}", staging.name):
+    """Free the space of saves and removals whose process was killed."""
+    for aside in folder.glob(".*-*"):
+        if match := re.fullmatch(r"\.(?:saving|removing)-(\d{1,9})-[0-9a-f]{8}", aside.name):
             try:
                 os.kill(int(match[1]), 0)
             except ProcessLookupError:
-                shutil.rmtree(staging, ignore_errors=True)
+                with suppress(OSError):
+                    _remove(aside)
             except PermissionError:
                 pass

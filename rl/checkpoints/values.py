@@ -158,6 +158,12 @@ def decode(node: Any, array_named: Callable[[str], np.ndarray]) -> Any:
     raise ValueError(f"unknown kind of value {tag!r}")
 
 
+def by_name(value: Any) -> Code | Unsaved:
+    """What a config's class, function or other object is read back as."""
+    stored: Code | Unsaved = decode(_by_name(value, "config"), {}.__getitem__)
+    return stored
+
+
 def _tagged(tag: str, value: Any, **details: Any) -> dict[str, Any]:
     return {_TAG: tag, "value": value, **details}
 

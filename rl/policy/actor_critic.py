@@ -35,6 +35,7 @@ class ActorCriticPolicy(GradientPolicy):
     """
 
     _loss_methods = ("loss", "action_distribution", "behaviour_distribution", "values")
+    _starting_settings: tuple[str, ...] = ("model.initial_std",)
 
     def __init__(
         self,
@@ -161,6 +162,11 @@ class ActorCriticPolicy(GradientPolicy):
     def set_state(self, state: Mapping[str, Any]) -> None:
         super().set_state(state)
         self._rng.bit_generator.state = state["rng"]
+
+    def _start_again(self, setting: str, state: dict[str, Any]) -> None:
+        narrowing = np.log(self.config["model"]["initial_std"])
+        for name, log_std in self._head.initial_weights().items():
+            state["weights"][name] = log_std + narrowing
 
     def _model_inputs(self, batch: SampleBatch) -> SampleBatch:
         inputs = batch.slice(0, batch.count)

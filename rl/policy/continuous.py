@@ -42,6 +42,7 @@ class ContinuousPolicy(TargetNetworkPolicy):
     _algorithm: ClassVar[str]
     _outputs_per_action: ClassVar[int] = 1
     _loss_methods = (*TargetNetworkPolicy._loss_methods, "act", "q_value", "twin_q_value")
+    _run_state_keys: tuple[str, ...] = (*TargetNetworkPolicy._run_state_keys, "uniform")
 
     def __init__(
         self,

@@ -46,6 +46,10 @@ class GradientPolicy(Policy):
     _rules: ClassVar[Mapping[str, Rule]] = {}
     # What a checkpoint takes from the learner alone, not from every worker.
     _learned_state_keys: tuple[str, ...] = ("weights", "adam", "target")
+    # What belongs to a run and not to its agent, so that a fork does not inherit it.
+    _run_state_keys: tuple[str, ...] = ("rng",)
+    # Settings that only give part of the state its first value. See `_start_again`.
+    _starting_settings: tuple[str, ...] = ()
     # The methods that `loss` is made of.
     _loss_methods: ClassVar[tuple[str, ...]] = ("loss",)
     # Whether its networks are fully connected, and so bound by the cost of calls.
@@ -112,6 +116,9 @@ class GradientPolicy(Policy):
     def set_state(self, state: Mapping[str, Any]) -> None:
         self.set_weights(state["weights"])
         self._adam.set_state(state["adam"])
+
+    def _start_again(self, setting: str, state: dict[str, Any]) -> None:
+        """In a saved `state`, put back to its first value what one of `_starting_settings` sets."""
 
     def _with_defaults(self, config: Mapping[str, Any]) -> Config:
         """`config` over `default_config`, checked against `_rules`."""

@@ -34,6 +34,7 @@ class TargetNetworkPolicy(GradientPolicy):
 
     _trunk: Features
     _loss_methods: ClassVar[tuple[str, ...]] = ("loss", "td_terms", "q_and_next_value")
+    _run_state_keys: tuple[str, ...] = ("rng", "epsilon")
     _td_error: Tensor | None = None
 
     def __init__(

@@ -26,7 +26,7 @@ from rl.rollout.filters import MeanStdFilter
 from rl.rollout.metrics import EpisodeHistory, interleave
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import DICT, integer
-from rl.training import saving
+from rl.training import restoring, saving
 from rl.training.evaluation import Evaluator, evaluation_config
 from rl.training.hooks import Duty, Hooks, noting_takeovers
 
@@ -49,6 +49,7 @@ class Trainer:
 
     workers: WorkerSet
     optimizer: PolicyOptimizer
+    _opening: restoring.Opening | None = None
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -62,6 +63,7 @@ class Trainer:
 
     def __init__(self, config: Mapping[str, Any] | None = None, env: EnvLike | None = None) -> None:
         self.config = resolve(self.default_config, {} if config is None else config)
+        self._given_keys = set(config or ())
         if env is not None:
             self.config["env"] = env
         self._start()
@@ -327,7 +329,7 @@ class Trainer:
         One that cannot be used raises `CheckpointError` and changes nothing.
         """
         self._require_workers("restore")
-        saving.restore(self, checkpoint_path)
+        restoring.restore(self, checkpoint_path)
 
     def _require_workers(self, action: str) -> None:
         if not hasattr(self, "workers"):

@@ -1,0 +1,142 @@
+"""How a trainer differs from the one that wrote a checkpoint, and which differences matter."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from rl import observations
+from rl.checkpoints import CheckpointError, Description
+from rl.config import merge
+from rl.envs.creation import preset_of
+from rl.networks.features import is_image_stack
+from rl.policy.base import DEFAULT_POLICY_ID
+from rl.training import saving
+
+if TYPE_CHECKING:
+    from rl.training.trainer import Trainer
+
+# With other values here, weights of the same shapes would compute something else.
+_DEFINING = ("observation_filter", "model.fcnet_activation", "model.conv_filters")
+# These usually decide the weights' shapes, but a custom model may have no use for them.
+_SHAPING = (
+    "model.fcnet_hiddens",
+    "model.use_lstm",
+    "model.lstm_cell_size",
+    "model.lstm_use_prev_action_reward",
+    "model.vf_share_layers",
+    "model.custom_options",
+    "hiddens",
+    "dueling",
+    "actor_hiddens",
+    "critic_hiddens",
+    "twin_q",
+)
+
+
+class Comparison:
+    def __init__(self, trainer: Trainer, saved: Description) -> None:
+        self._trainer, self._saved = trainer, saved
+        # An earlier release's config lacks the keys that have been added since.
+        self._config = merge(trainer.default_config, saved.config)
+
+    @property
+    def has_new_seed(self) -> bool:
+        return bool(self._config["seed"] != self._trainer.config["seed"])
+
+    def changed(self, policy_id: str, keys: Iterable[str]) -> dict[str, tuple[Any, Any]]:
+        """Those of the dotted `keys` that differ for this policy, each as (then, now)."""
+        then, now = (_of_policy(each, policy_id) for each in (self._config, self._trainer.config))
+        pairs = {key: (_setting(then, key), _setting(now, key)) for key in keys}
+        return {key: pair for key, pair in pairs.items() if repr(pair[0]) != repr(pair[1])}
+
+    def settings_to_adopt(self) -> dict[str, Any]:
+        """Those that decide what an agent sees and may do, where they differ and have an effect."""
+        trainer = self._trainer
+        spaces = [space for space, _ in trainer.workers.local_worker().spaces.values()]
+        leaves = [leaf for space in spaces for _, leaf in observations.leaves(space)]
+        has_effect = {
+            "env_preset": preset_of(trainer.env_creator) is not None,
+            "mask_actions": any(map(observations.mask_path, spaces)),
+            "model.image_stacks": any(map(is_image_stack, leaves)),
+        }
+        settings: dict[str, Any] = {}
+        for key in filter(has_effect.get, has_effect):
+            if (theirs := _setting(self._config, key)) == _setting(trainer.config, key):
+                continue
+            if trainer._opening:
+                raise CheckpointError(
+                    f"{self._saved.path} must keep its own {key}, "
+                    "on which its agent's actions depend"
+                )
+            section, _, name = key.rpartition(".")
+            settings |= {section: {name: theirs}} if section else {name: theirs}
+        return settings
+
+    def mismatch(self) -> str | None:
+        """Why the trainer cannot take the checkpoint's weights, if that is plain beforehand."""
+        saved, trainer = self._saved, self._trainer
+        if saved.algorithm != (ours := saving.algorithm_name(type(trainer))):
+            return f"it was saved by {saved.algorithm}, and this is {ours}"
+        theirs, own = _by_policy(saved.spaces), _by_policy(saving.outline_spaces(trainer))
+        if theirs.keys() != own.keys():
+            return f"its policies are {', '.join(theirs)}, and this trainer's are {', '.join(own)}"
+        for name, spaces in own.items():
+            for kind in ("observation", "action"):
+                if (space := theirs[name][kind]) != spaces[kind]:
+                    return f"{_its(name)} {kind} space is {space}, and this env's is {spaces[kind]}"
+        return next(self._differences(_DEFINING), None)
+
+    def other_shapes(self) -> list[str]:
+        """The settings that explain why the weights did not fit."""
+        return list(self._differences(_SHAPING))
+
+    def refuse_idle_lr(self) -> None:
+        """A new `lr` must not be one that other settings leave without effect."""
+        for name in self._trainer.workers.local_worker().policies_to_train:
+            if not self.changed(name, ["lr"]):
+                continue
+            config = _of_policy(self._trainer.config, name)
+            own_rates = [key for key in ("actor_lr", "critic_lr", "alpha_lr") if key in config]
+            if config["lr_schedule"]:
+                cause = "lr_schedule sets the learning rate; give lr_schedule=None as well"
+            elif own_rates and all(config[key] is not None for key in own_rates):
+                cause = f"{' and '.join(own_rates)} are set; change those"
+            else:
+                continue
+            raise CheckpointError(f"a new lr would have no effect on {self._saved.path}: {cause}")
+
+    def _differences(self, keys: Iterable[str]) -> Iterator[str]:
+        for name in self._trainer.workers.local_worker().policy_map:
+            for key, (then, now) in self.changed(name, keys).items():
+                yield f"{_its(name)} {key} is {then!r}, and this trainer's is {now!r}"
+
+
+def _its(policy_id: str) -> str:
+    return "its" if policy_id == DEFAULT_POLICY_ID else f"for policy {policy_id!r}, its"
+
+
+def _of_policy(config: Mapping[str, Any], policy_id: str) -> dict[str, Any]:
+    *_, own = config["multiagent"]["policies"].get(policy_id) or [{}]
+    return merge(config, own or {})
+
+
+def _setting(config: Any, dotted_key: str) -> Any:
+    for key in dotted_key.split("."):
+        config = config.get(key)
+    return _plain(config)
+
+
+def _plain(value: Any) -> Any:
+    """One spelling for values that mean the same: lists for tuples, and 1 for 1.0."""
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: _plain(value[key]) for key in sorted(value, key=str)}
+    if hasattr(value, "tolist"):
+        return _plain(value.tolist())
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _by_policy(spaces: dict[str, Any]) -> dict[str, Any]:
+    return dict(spaces.get("policies", {DEFAULT_POLICY_ID: spaces}))

@@ -1,0 +1,117 @@
+"""How a trainer takes a checkpoint back: whole, under new settings, or as a new run's start."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rl import runtime
+from rl.checkpoints import CheckpointError, folders
+from rl.checkpoints.description import from_manifest
+from rl.policy.gradient_policy import GradientPolicy
+from rl.rollout.worker import RolloutWorker
+from rl.rollout.worker_set import set_wrapper_statistics
+from rl.training.comparison import Comparison
+from rl.training.saving import driver_state
+
+if TYPE_CHECKING:
+    from rl.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Opening:
+    """Marks a trainer that was just made from the checkpoint's own config, under overrides.
+
+    Every setting that differs from the checkpoint's is then one that the user wants changed.
+    """
+
+    fork: bool
+
+
+def restore(trainer: Trainer, path: folders.PathLike) -> None:
+    path, manifest, state = folders.read(path, "manifest", "state")
+    comparison = Comparison(trainer, from_manifest(Path(path), manifest))
+    with trainer._started_anew(comparison.settings_to_adopt()):
+        if problem := comparison.mismatch():
+            raise CheckpointError(f"{path} does not fit this trainer: {problem}")
+        if trainer._opening:
+            comparison.refuse_idle_lr()
+        trainer.optimizer.pause()
+        before = driver_state(trainer)
+        try:
+            _keep_own_parts(trainer, comparison, state, before)
+            if state["replay"] is not None:
+                _set_driver_state(trainer, state)
+                trainer.optimizer.restore_replay(state["replay"])
+            # After the memory, which brings a random stream of its own.
+            _set_driver_state(trainer, state)
+        except BaseException as error:
+            _set_driver_state(trainer, before)
+            if not isinstance(error, Exception):
+                raise
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+            cause = "; ".join([*comparison.other_shapes(), cause])
+            raise CheckpointError(f"{path} does not fit this trainer: {cause}") from error
+        _restore_remote_workers(trainer, state["remote_workers"])
+        if (random := state["local_worker"]["random"]) is not None:
+            trainer.workers.local_worker()._resume_sampling(random)
+
+
+def _keep_own_parts(
+    trainer: Trainer, comparison: Comparison, state: dict[str, Any], own: Mapping[str, Any]
+) -> None:
+    """Put into the saved `state` those parts of the trainer's `own` that are to stay."""
+    opening, learner = trainer._opening, state["local_worker"]
+    forks = bool(opening and opening.fork)
+    for name, policy in trainer.workers.local_worker().policy_map.items():
+        saved, fresh = learner["policies"][name], own["local_worker"]["policies"][name]
+        if not (isinstance(policy, GradientPolicy) and isinstance(saved, dict)):
+            continue
+        for key in policy._run_state_keys if forks else ():
+            if key in fresh:
+                saved[key] = fresh[key]
+        for setting in comparison.changed(name, policy._starting_settings):
+            # A trainer made by hand may differ only because its config left a setting out.
+            if opening or (setting == "kl_coeff" and setting in trainer._given_keys):
+                policy._start_again(setting, saved)
+        if opening and comparison.has_new_seed and "rng" in fresh:
+            saved["rng"] = fresh["rng"]
+    if forks:
+        state.update(optimizer=own["optimizer"], trainer=own["trainer"], replay=None)
+    if forks or (opening and comparison.has_new_seed):
+        learner["random"], state["remote_workers"] = None, []
+        if "rng" in own["optimizer"]:
+            state["optimizer"]["rng"] = own["optimizer"]["rng"]
+
+
+def _set_driver_state(trainer: Trainer, state: Mapping[str, Any]) -> None:
+    """All that can be undone. The episodes under way cannot, so they are left."""
+    trainer.workers.local_worker().set_state({**state["local_worker"], "random": None})
+    trainer.optimizer.restore(state["optimizer"])
+    trainer._set_progress(state["trainer"])
+
+
+def _restore_remote_workers(trainer: Trainer, states: Sequence[Any]) -> None:
+    """Workers beyond those saved keep their own random streams."""
+    if not trainer.workers.remote_workers():
+        return
+    local, all_workers = trainer.workers.local_worker(), trainer.workers.remote_workers
+    learned = runtime.current().put(
+        (local.get_weights(), local.get_filters(), local._envs.get_statistics())
+    )
+    by_place = dict(enumerate(states))
+    trainer.workers.supervisor.gather(
+        lambda w: [w.apply.remote(_resume, learned, by_place.get(all_workers().index(w)))]
+    )
+
+
+def _resume(worker: RolloutWorker, learned: tuple[Any, Any, Any], state: Any) -> None:
+    weights, filters, statistics = learned
+    if state is not None:
+        worker._set_sampling_state(state)
+    worker.get_metrics()
+    worker.set_weights(weights)
+    worker.set_filters(filters)
+    set_wrapper_statistics(worker, statistics)
