@@ -1,8 +1,8 @@
 """Interleaved rounds, and the medians, spreads and ratios that come of them."""
 
 import statistics
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 
@@ -16,7 +16,10 @@ def interleaved(contenders: Sequence[str], rounds: int) -> Iterator[tuple[int, s
 
 @dataclass(frozen=True)
 class Row:
-    """One thing that is measured. `target` is a ratio to `peer`, or to the main peer."""
+    """One thing that is measured. `target` is a ratio to `peer`, or to the main peer.
+
+    `other_targets` gives the ratios to further peers, by name.
+    """
 
     name: str
     title: str
@@ -24,6 +27,7 @@ class Row:
     target: float | None = None
     lower_is_better: bool = False
     peer: str | None = None
+    other_targets: Mapping[str, float] = field(default_factory=dict, hash=False)
 
 
 def summarise(row: Row, samples: dict[str, list[float]], subject: str) -> dict[str, Any]:
@@ -45,8 +49,7 @@ def summarise(row: Row, samples: dict[str, list[float]], subject: str) -> dict[s
         }
         for name, values in samples.items()
     }
-    about = {"name": row.name, "title": row.title, "unit": row.unit, "target": row.target}
-    return {**about, "peer": row.peer, "results": results, "ratios": ratios}
+    return {**asdict(row), "results": results, "ratios": ratios}
 
 
 def table(summaries: Sequence[dict[str, Any]], contenders: Sequence[str], main_peer: str) -> str:
@@ -58,7 +61,7 @@ def table(summaries: Sequence[dict[str, Any]], contenders: Sequence[str], main_p
         if any(ratios):
             columns.append(["ratio", *(f"{_figure(r)}x" if r else "" for r in ratios)])
             targets = [
-                _target_cell(summary, ratio) if name == (summary["peer"] or main_peer) else ""
+                _target_cell(_targets(summary, main_peer).get(name), ratio)
                 for summary, ratio in zip(summaries, ratios, strict=True)
             ]
             if any(targets):
@@ -78,8 +81,11 @@ def _result_cell(result: dict[str, Any] | None) -> str:
     return _figure(result["median"]) + spread
 
 
-def _target_cell(summary: dict[str, Any], ratio: float | None) -> str:
-    target = summary["target"]
+def _targets(summary: dict[str, Any], main_peer: str) -> dict[str, float | None]:
+    return {summary["peer"] or main_peer: summary["target"], **summary["other_targets"]}
+
+
+def _target_cell(target: float | None, ratio: float | None) -> str:
     if target is None or ratio is None:
         return ""
     return f"{target:g}x" if ratio >= target else f"short of {target:g}x"

@@ -9,7 +9,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from bench.overhead import NUM_CPUS
-from bench.overhead.workload import BATCH, Workload, array_of, latency_rows, pool_rows, small_arrays
+from bench.overhead.workload import (
+    BATCH,
+    Workload,
+    array_of,
+    latency_rows,
+    pool_rows,
+    queue_rows,
+    small_arrays,
+)
 
 _STORE_BYTES = 10**9
 
@@ -53,6 +61,11 @@ def _ping_task(ray: Any) -> Any:
 def actor_sync(ray: Any) -> Workload:
     server = _server_class(ray).remote()
     return Workload(lambda: ray.get(server.ping.remote()))
+
+
+def actor_chain(ray: Any) -> Workload:
+    a, b, c = (_server_class(ray).remote() for _ in range(3))
+    return Workload(lambda: ray.get(c.echo.remote(b.echo.remote(a.echo.remote(b"ok")))))
 
 
 def actor_batch(ray: Any) -> Workload:
@@ -172,9 +185,14 @@ def _pool(ray: Any) -> Any:
     return importlib.import_module(f"{ray.__name__}.util.multiprocessing").Pool(NUM_CPUS)
 
 
+def _queue(ray: Any) -> Any:
+    return importlib.import_module(f"{ray.__name__}.util.queue").Queue()
+
+
 WORKLOADS: tuple[Callable[[Any], Workload], ...] = (
     actor_sync,
     *latency_rows(actor_sync),
+    actor_chain,
     actor_batch,
     actor_to_actor,
     async_actor_sync,
@@ -192,4 +210,5 @@ WORKLOADS: tuple[Callable[[Any], Workload], ...] = (
     graph_one,
     graph_chain,
     *pool_rows(_pool),
+    *queue_rows(_queue),
 )

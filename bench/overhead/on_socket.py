@@ -1,4 +1,4 @@
-"""The floor: one byte to a forked process and back, each side asleep until it comes."""
+"""The floor for processes that sleep: one byte to a forked process and back."""
 
 import contextlib
 import os

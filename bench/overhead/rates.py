@@ -13,8 +13,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from bench.child import report
-from bench.overhead import NUM_CPUS, on_pipe, on_pool, on_ray_api, on_socket
-from bench.overhead.workload import Workload, pool_rows
+from bench.overhead import NUM_CPUS, on_pipe, on_polling, on_pool, on_ray_api, on_socket
+from bench.overhead.workload import Workload, pool_rows, queue_rows
 from bench.processes import wait_until_quiet
 
 _LEAST_STEPS = 2
@@ -31,13 +31,21 @@ class Contender(NamedTuple):
         return {workload.__name__: workload for workload in self.workloads}
 
 
+def actor_chain(ray: Any) -> Workload:
+    """What a chain is held against: one of miniray's own calls."""
+    return on_ray_api.actor_sync(ray)
+
+
 CONTENDERS = {
     "miniray": Contender(partial(on_ray_api.session, "miniray"), on_ray_api.WORKLOADS),
     "ray": Contender(partial(on_ray_api.session, "ray"), on_ray_api.WORKLOADS),
     "pipe": Contender(on_pipe.session, on_pipe.WORKLOADS),
     "pool": Contender(on_pool.session, on_pool.WORKLOADS),
     "mp_pool": Contender(partial(multiprocessing.Pool, NUM_CPUS), pool_rows(lambda pool: pool)),
+    "manager": Contender(multiprocessing.Manager, queue_rows(lambda manager: manager.Queue())),
     "socket": Contender(on_socket.session, on_socket.WORKLOADS),
+    "polling": Contender(on_polling.session, on_polling.WORKLOADS),
+    "one_call": Contender(partial(on_ray_api.session, "miniray"), [actor_chain]),
 }
 
 

@@ -53,4 +53,18 @@ def pool_rows(make_pool: Callable[[Any], Any]) -> list[Callable[[Any], Workload]
         pool, items = make_pool(runtime), list(range(BATCH))
         return Workload(lambda: pool.map(abs, items), BATCH)
 
-    return [pool_apply, pool_map]
+    def pool_imap(runtime: Any) -> Workload:
+        pool = make_pool(runtime)
+        return Workload(lambda: list(pool.imap(abs, range(BATCH))), BATCH)
+
+    return [pool_apply, pool_map, pool_imap]
+
+
+def queue_rows(make_queue: Callable[[Any], Any]) -> list[Callable[[Any], Workload]]:
+    """For anything with the interface of `queue.Queue`."""
+
+    def queue_put_get(runtime: Any) -> Workload:
+        queue = make_queue(runtime)
+        return Workload(lambda: (queue.put(1), queue.get()))
+
+    return [queue_put_get]

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bench.compare import interleaved, summarise, table
-from bench.replay.workloads import CONTENDERS, ROWS, filled, workload
+from bench.replay.workloads import CONTENDERS, ROWS, workload
 
 
 def _steps_per_cpu_second(step: Callable[[], object], seconds: float) -> float:
@@ -26,9 +26,7 @@ def _steps_per_cpu_second(step: Callable[[], object], seconds: float) -> float:
 
 
 def _measure(row: str, contenders: Sequence[str], args: argparse.Namespace) -> dict[str, Any]:
-    workloads = {
-        name: workload(row, filled(name, args.capacity), args.capacity) for name in contenders
-    }
+    workloads = {name: workload(row, name, args.capacity) for name in contenders}
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     for _, name in interleaved(contenders, args.rounds):
         step, amount = workloads[name]

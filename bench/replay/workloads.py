@@ -8,6 +8,7 @@ import numpy as np
 
 from bench.compare import Row
 from rl.replay.buffer import ReplayBuffer
+from rl.replay.memories import ApexMemory
 
 _ALPHA, _BETA = 0.6, 0.4
 _SMALL, _LARGE = 50, 512
@@ -22,6 +23,7 @@ ROWS = {
         Row("insert_512", "Insert 512 rows with priorities", "rows/s"),
         Row("sample_50", "Sample 50 rows with weights", "rows/s", target=1),
         Row("sample_512", "Sample 512 rows with weights", "rows/s", target=2),
+        Row("records_50", "ApexMemory.get_records(50), beside sample(50)", "rows/s", target=1.5),
         Row("update_50", "Update 50 priorities", "rows/s"),
         Row("update_512", "Update 512 priorities", "rows/s"),
         Row("cycle", "Insert 50, sample 512, update those 512", "cycles/s", target=1.5),
@@ -63,6 +65,20 @@ class _Ours:
         self._buffer.update_priorities(batch["batch_indexes"], priorities, batch["stamps"])
 
 
+class _OurMemory:
+    """The same store, behind the interface of records."""
+
+    def __init__(self, capacity: int) -> None:
+        self._memory = ApexMemory(capacity=capacity, alpha=_ALPHA, beta=_BETA, seed=0)
+
+    def insert(self, rows: dict[str, np.ndarray], priorities: np.ndarray) -> None:
+        names = {"obs": "states", "new_obs": "next_states", "terminateds": "terminals"}
+        self._memory.insert_batch({names.get(k, k): v for k, v in rows.items()}, priorities)
+
+    def sample(self, count: int) -> Any:
+        return self._memory.get_records(count)
+
+
 class _Cpprb:
     index_dtype: type = np.uint64
 
@@ -88,25 +104,27 @@ class _Cpprb:
         self._buffer.update_priorities(batch["indexes"], priorities)
 
 
-CONTENDERS: dict[str, Callable[[int], _Ours | _Cpprb]] = {"rl": _Ours, "cpprb": _Cpprb}
+CONTENDERS = ("rl", "cpprb")
 
 
-def filled(contender: str, capacity: int) -> _Ours | _Cpprb:
+def _filled(row: str, contender: str, capacity: int) -> Any:
     """A store whose ring has wrapped."""
-    store, rng = CONTENDERS[contender](capacity), np.random.default_rng(0)
+    ours = _OurMemory if row.startswith("records") else _Ours
+    store, rng = (ours if contender == "rl" else _Cpprb)(capacity), np.random.default_rng(0)
     count = min(_FILL_BATCH, capacity)
     for _ in range(capacity // count + 1):
         store.insert(_transitions(count, rng), _priorities(count, rng))
     return store
 
 
-def workload(row: str, store: _Ours | _Cpprb, capacity: int) -> tuple[Callable[[], object], int]:
+def workload(row: str, contender: str, capacity: int) -> tuple[Callable[[], object], int]:
     """One step of a row, and how many of the row's units it counts for."""
+    store = _filled(row, contender, capacity)
     kind, _, size = row.partition("_")
     count, rng = int(size or _LARGE), np.random.default_rng(1)
     shape = (_PREPARED_INDEXES // count, count)
     priorities = itertools.cycle(list(_priorities(shape, rng)))
-    if kind == "sample":
+    if kind in ("sample", "records"):
         return lambda: store.sample(count), count
     if kind == "update":
         indexes = itertools.cycle(

@@ -32,3 +32,11 @@ def test_table_says_which_rows_fall_short():
     assert heading == ["row", "unit", "ours", "peer", "ratio", "target", "other", "ratio"]
     assert rate == ["rate", "calls/s", "31,200 ±0%", "1,000 ±10%", "31.2x", "20x", "", ""]
     assert delay == ["delay", "ms", "10", "50", "5x", "short of 12x", "2.5", "0.25x"]
+
+
+def test_a_row_may_have_a_target_for_each_peer():
+    row = Row("rate", "A rate", "calls/s", target=20, other_targets={"floor": 0.25})
+    summary = summarise(row, {"ours": [100], "peer": [4], "floor": [500]}, "ours")
+    *_, line = table([summary], ["ours", "peer", "floor"], main_peer="peer").splitlines()
+    cells = [cell.strip() for cell in line.split("|")[4:-1]]
+    assert cells == ["4", "25x", "20x", "500", "0.2x", "short of 0.25x"]

@@ -30,9 +30,13 @@ def test_every_row_runs(runtime_name, capsys):
 
 @pytest.mark.parametrize(
     "peer",
-    ["pipe", *(pytest.param(p, marks=pytest.mark.slow) for p in ("pool", "mp_pool", "socket"))],
+    [
+        peer if peer in ("pipe", "polling") else pytest.param(peer, marks=pytest.mark.slow)
+        for peer in CONTENDERS
+        if peer not in ("miniray", "ray")
+    ],
 )
-def test_a_standard_library_peer_runs_the_rows_that_have_a_meaning_for_it(peer, capsys):
+def test_a_peer_runs_the_rows_that_have_a_meaning_for_it(peer, capsys):
     rows = rows_of(capsys, "--runtimes", peer)
     measured = {name for name, row in rows.items() if row["results"]}
     footprint = set(ROWS) & {row.name for row in FOOTPRINT} if peer in FIRST_REPLIERS else set()
