@@ -57,9 +57,12 @@ _RULES = {
     "vf_loss_coeff": NON_NEGATIVE,
     "entropy_coeff": NON_NEGATIVE,
     "kl_coeff": NON_NEGATIVE,
-    "kl_target": POSITIVE,
+    "kl_target": NON_NEGATIVE,
     "grad_clip": optional(POSITIVE),
 }
+
+# A target that cannot be met would raise the weight of the KL penalty until the loss overflows.
+_MOST_KL_COEFF = 1e6
 
 
 class PPOPolicy(ActorCriticPolicy):
@@ -75,6 +78,8 @@ class PPOPolicy(ActorCriticPolicy):
         config: Mapping[str, Any],
     ) -> None:
         super().__init__(observation_space, action_space, config)
+        if self.config["kl_coeff"]:
+            POSITIVE.apply("kl_target, unless kl_coeff is 0,", self.config["kl_target"])
         self.kl_coeff = float(self.config["kl_coeff"])
         self._kl_array = np.zeros((), np.float32)
 
@@ -103,7 +108,7 @@ class PPOPolicy(ActorCriticPolicy):
 
     def update_kl(self, sampled_kl: float) -> None:
         if sampled_kl > 2 * self.config["kl_target"]:
-            self.kl_coeff *= 1.5
+            self.kl_coeff = min(1.5 * self.kl_coeff, max(_MOST_KL_COEFF, self.config["kl_coeff"]))
         elif sampled_kl < 0.5 * self.config["kl_target"]:
             self.kl_coeff *= 0.5
 

@@ -11,7 +11,6 @@ from rl.config import merge
 from rl.envs.creation import preset_of
 from rl.networks.features import is_image_stack
 from rl.policy.base import DEFAULT_POLICY_ID
-from rl.training import saving
 
 if TYPE_CHECKING:
     from rl.training.trainer import Trainer
@@ -76,9 +75,9 @@ class Comparison:
     def mismatch(self) -> str | None:
         """Why the trainer cannot take the checkpoint's weights, if that is plain beforehand."""
         saved, trainer = self._saved, self._trainer
-        if saved.algorithm != (ours := saving.algorithm_name(type(trainer))):
+        if saved.algorithm != (ours := algorithm_name(type(trainer))):
             return f"it was saved by {saved.algorithm}, and this is {ours}"
-        theirs, own = _by_policy(saved.spaces), _by_policy(saving.outline_spaces(trainer))
+        theirs, own = _by_policy(saved.spaces), _by_policy(outline_spaces(trainer))
         if theirs.keys() != own.keys():
             return f"its policies are {', '.join(theirs)}, and this trainer's are {', '.join(own)}"
         for name, spaces in own.items():
@@ -110,6 +109,20 @@ class Comparison:
         for name in self._trainer.workers.local_worker().policy_map:
             for key, (then, now) in self.changed(name, keys).items():
                 yield f"{_its(name)} {key} is {then!r}, and this trainer's is {now!r}"
+
+
+def outline_spaces(trainer: Trainer) -> dict[str, Any]:
+    """Those of the default policy, or else of all, under "policies"."""
+    found = {
+        name: {"observation": observations.outline(seen), "action": observations.outline(chosen)}
+        for name, (seen, chosen) in trainer.workers.local_worker().spaces.items()
+    }
+    return found[DEFAULT_POLICY_ID] if found.keys() == {DEFAULT_POLICY_ID} else {"policies": found}
+
+
+def algorithm_name(cls: type[Trainer]) -> str:
+    """That of the class which `build_trainer` or `with_updates` made, also for its subclasses."""
+    return next(base for base in cls.__mro__ if "_hooks" in vars(base)).__name__
 
 
 def _its(policy_id: str) -> str:

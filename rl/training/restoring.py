@@ -14,7 +14,6 @@ from rl.policy.gradient_policy import GradientPolicy
 from rl.rollout.worker import RolloutWorker
 from rl.rollout.worker_set import set_wrapper_statistics
 from rl.training.comparison import Comparison
-from rl.training.saving import driver_state
 
 if TYPE_CHECKING:
     from rl.training.trainer import Trainer
@@ -84,6 +83,14 @@ def _keep_own_parts(
         learner["random"], state["remote_workers"] = None, []
         if "rng" in own["optimizer"]:
             state["optimizer"]["rng"] = own["optimizer"]["rng"]
+
+
+def driver_state(trainer: Trainer) -> dict[str, Any]:
+    return {
+        "local_worker": trainer.workers.local_worker().get_state(),
+        "optimizer": trainer.optimizer.save(),
+        "trainer": trainer._get_progress(),
+    }
 
 
 def _set_driver_state(trainer: Trainer, state: Mapping[str, Any]) -> None:

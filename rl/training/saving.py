@@ -8,14 +8,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rl import naming, observations, runtime
+from rl import naming, runtime
 from rl.checkpoints import file, folders
-from rl.policy.base import DEFAULT_POLICY_ID
 from rl.rollout.worker import RolloutWorker
 from rl.rollout.worker_set import SECONDS_FOR_STATE
+from rl.training.comparison import algorithm_name, outline_spaces
+from rl.training.restoring import driver_state, restore
 
 if TYPE_CHECKING:
     from rl.training.trainer import Trainer
+
+__all__ = ["encode", "restore", "save"]
 
 
 def save(trainer: Trainer, folder: folders.PathLike, replay: bool) -> Path:
@@ -50,14 +53,6 @@ def encode(trainer: Trainer, replay: bool, with_workers: bool = True) -> dict[st
     }
 
 
-def driver_state(trainer: Trainer) -> dict[str, Any]:
-    return {
-        "local_worker": trainer.workers.local_worker().get_state(),
-        "optimizer": trainer.optimizer.save(),
-        "trainer": trainer._get_progress(),
-    }
-
-
 def _sampling_states(workers: Sequence[Any]) -> list[Any]:
     """None for a worker that is dead or stuck: what has been learned must be saved regardless."""
     if not workers:
@@ -79,20 +74,6 @@ def _sampling_states(workers: Sequence[Any]) -> list[Any]:
             stacklevel=5,
         )
     return states
-
-
-def outline_spaces(trainer: Trainer) -> dict[str, Any]:
-    """Those of the default policy, or else of all, under "policies"."""
-    found = {
-        name: {"observation": observations.outline(seen), "action": observations.outline(chosen)}
-        for name, (seen, chosen) in trainer.workers.local_worker().spaces.items()
-    }
-    return found[DEFAULT_POLICY_ID] if found.keys() == {DEFAULT_POLICY_ID} else {"policies": found}
-
-
-def algorithm_name(cls: type[Trainer]) -> str:
-    """That of the class which `build_trainer` or `with_updates` made, also for its subclasses."""
-    return next(base for base in cls.__mro__ if "_hooks" in vars(base)).__name__
 
 
 def _recipe(cls: type[Trainer]) -> dict[str, Any]:
