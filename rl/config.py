@@ -1,12 +1,13 @@
 """The keys that every algorithm has, and how a config is merged and checked."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
 from rl import naming
-from rl.errors import ConfigError, unknown
+from rl._other_libraries import key_hint
+from rl.errors import ConfigError, listing, unknown
 from rl.rules import (
     BOOLEAN,
     DICT,
@@ -290,7 +291,8 @@ def merge_dicts(d1: Mapping[str, Any], d2: Mapping[str, Any]) -> Config:
 def resolve(defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
     """`overrides` merged over `defaults`, refusing keys that `defaults` lacks."""
     DICT.apply("config", overrides)
-    _refuse_unknown(overrides, defaults, "", known=_dotted_keys(defaults))
+    if strangers := unknown_keys(overrides, defaults):
+        raise ConfigError(listing("unknown config key", strangers))
     return check_common(merge(defaults, overrides))
 
 
@@ -311,24 +313,28 @@ def _copy_containers(value: Any) -> Any:
     return value
 
 
-def _dotted_keys(config: Mapping[str, Any], prefix: str = "") -> list[str]:
+def dotted_keys(config: Mapping[str, Any], prefix: str = "") -> list[str]:
     keys = []
     for key, value in config.items():
         keys.append(name := f"{prefix}{key}")
         if isinstance(value, Mapping) and name not in _FREE_FORM:
-            keys += _dotted_keys(value, f"{name}.")
+            keys += dotted_keys(value, f"{name}.")
     return keys
 
 
-def _refuse_unknown(
-    given: Mapping[str, Any], defaults: Mapping[str, Any], prefix: str, known: Iterable[str]
-) -> None:
-    for key, value in given.items():
+def unknown_keys(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, str]:
+    """The dotted keys of `given` that `defaults` lacks, each with its end of a message."""
+    known = dotted_keys(defaults)
+    return {
+        name: "; write it as nested dicts" if name in known else key_hint(name, known)
+        for name in _missing_from(defaults, given, "")
+    }
+
+
+def _missing_from(defaults: Mapping[str, Any], given: Any, prefix: str) -> Iterator[str]:
+    for key, value in given.items() if isinstance(given, Mapping) else ():
         name = f"{prefix}{key}"
         if key not in defaults:
-            if "." in str(key) and name in known:
-                raise ConfigError(f"config key {name!r} must be written as nested dicts")
-            raise unknown("config key", name, known)
-        default = defaults[key]
-        if isinstance(default, Mapping) and default and name not in _FREE_FORM:
-            _refuse_unknown(DICT.apply(name, value), default, f"{name}.", known)
+            yield name
+        elif isinstance(defaults[key], Mapping) and defaults[key] and name not in _FREE_FORM:
+            yield from _missing_from(defaults[key], value, f"{name}.")

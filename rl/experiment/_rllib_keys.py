@@ -1,0 +1,169 @@
+"""The keys, values and env ids of RLlib 0.7 and its Tune that are not ours."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Absent:
+    """A key that we lack. Its `idle` values ask for what happens here anyway; None means all."""
+
+    idle: tuple[Any, ...] | None = None
+    reason: str = ""
+    is_refused: bool = False
+
+    def is_idle(self, values: list[Any]) -> bool:
+        return self.idle is None or all(value in self.idle for value in values)
+
+
+def _only(*idle: Any, reason: str) -> Absent:
+    """Any other value would change what is learned or written, so it is refused."""
+    return Absent(idle, reason, is_refused=True)
+
+
+def _unused(*idle: Any, reason: str) -> Absent:
+    """Any other value changes only how RLlib goes about its work, so it gets a warning."""
+    return Absent(idle, reason)
+
+
+def _moot(names: str) -> dict[str, Absent]:
+    """These tune a feature that another key must turn on, and that key is refused."""
+    return dict.fromkeys(names.split(), Absent())
+
+
+_RELU = _only("relu", reason="set model.fcnet_activation, which is for every layer")
+_TORCH = "the framework is always torch"
+_OFFLINE = "there is no offline data"
+_NO_SYNC = _only(reason="the run's folder is not uploaded")
+
+TUNE = {
+    "checkpoint_at_end": _unused(True, reason="a run always saves at its end"),
+    "export_formats": _only([], reason="use rl export afterwards"),
+    "local_dir": _unused("", reason="--out names the folder"),
+    "max_failures": _unused(0, reason="a trial that fails is not started again"),
+    "sync_function": _NO_SYNC,
+    "upload_dir": _only("", reason=_NO_SYNC.reason),
+    "verbose": _unused(reason="there is one form of progress"),
+}
+
+CONFIG = {
+    # Every algorithm
+    "collect_metrics_timeout": _unused(180, reason="sample_timeout_s limits waiting"),
+    "compress_observations": _unused(False, reason="it changes only the use of memory"),
+    "custom_resources_per_worker": _only({}, None, reason="workers claim only CPUs"),
+    "eager": _unused(False, reason=_TORCH),
+    "eager_tracing": _unused(False, reason=_TORCH),
+    "framework": _unused("torch", reason=_TORCH),
+    "input": _only("sampler", reason=_OFFLINE),
+    "local_tf_session_args": _unused({}, reason=_TORCH),
+    "log_level": _unused("INFO", "WARN", reason="there is no log"),
+    "log_sys_usage": _unused(False, reason="results have no such figures"),
+    "metrics_smoothing_episodes": _only(100, reason="means are over 100 episodes"),
+    "monitor": _only(False, reason="rl evaluate films episodes"),
+    "no_done_at_end": _only(False, reason="only an episode that is cut off has a value at its end"),
+    "num_cpus_for_driver": _unused(1, reason="--cpus-per-trial sets what a trial claims"),
+    "num_gpus_per_worker": _only(0, reason="workers sample on the CPU"),
+    "output": _only(None, reason=_OFFLINE),
+    "preprocessor_pref": _only("deepmind", reason="use env_preset and env_wrappers"),
+    "remote_worker_envs": _unused(False, reason="a worker steps its envs itself"),
+    "sample_async": _unused(False, reason="a worker samples when it is asked"),
+    "soft_horizon": _only(False, reason="horizon always resets the env"),
+    "synchronize_filters": _only(True, reason="filters are always synchronised"),
+    "tf_session_args": _unused({}, reason=_TORCH),
+    "use_pytorch": _unused(True, reason=_TORCH),
+    **_moot("input_evaluation postprocess_inputs shuffle_buffer_size remote_env_batch_wait_ms"),
+    **_moot("output_compress_columns output_max_file_size"),
+    # PPO, IMPALA and APPO
+    "entropy_coeff_schedule": _only(None, reason="entropy_coeff is constant"),
+    "learner_queue_timeout": _unused(300, reason="sample_timeout_s limits waiting"),
+    "minibatch_buffer_size": _only(1, reason="a batch gets its num_sgd_iter updates in a row"),
+    "num_aggregation_workers": _unused(0, reason="the driver gathers the batches"),
+    "num_data_loader_buffers": _unused(1, reason="the learner loads one batch at a time"),
+    "opt_type": _only("adam", reason="the optimiser is always Adam"),
+    "replay_proportion": _only(0, reason="this algorithm replays no batches"),
+    "shuffle_sequences": _only(True, reason="minibatches are always shuffled"),
+    "simple_optimizer": _unused(False, reason="optimizer_class chooses the optimizer"),
+    "use_gae": _only(True, reason="advantages always use GAE, whose lambda may be 1"),
+    "use_kl_loss": _only(False, reason="APPO has no KL penalty"),
+    "vtrace_clip_pg_rho_threshold": _only(1, reason="only IMPALA has it"),
+    **_moot("decay momentum epsilon replay_buffer_num_slots"),
+    # DQN, DDPG, TD3, SAC and Ape-X
+    "actor_hidden_activation": _RELU,
+    "adam_epsilon": _only(1e-8, reason="Adam's epsilon is 1e-8"),
+    "critic_hidden_activation": _RELU,
+    "exploration_enabled": _only(True, reason="training always explores"),
+    "exploration_should_anneal": _only(False, reason="the noise keeps its size"),
+    "grad_norm_clipping": _only(None, reason="only DQN and APEX have it"),
+    "noisy": _only(False, reason="there are no noisy layers"),
+    "num_atoms": _only(1, reason="there is no distributional DQN"),
+    "parameter_noise": _only(False, reason="only DDPG and TD3 have it"),
+    "policy": _only("GaussianLatentSpacePolicy", reason="the network follows from the spaces"),
+    "soft_q": _only(False, reason="DQN explores with epsilon alone"),
+    "use_huber": _only(False, reason="the critic's loss is the squared error"),
+    "use_state_preprocessor": _unused(False, True, reason=""),
+    **_moot("v_min v_max sigma0 softmax_temp huber_threshold"),
+    **_moot("exploration_fraction exploration_final_scale exploration_final_eps"),
+}
+
+MODEL = {
+    "conv_activation": _only("relu", reason="convolutions always use relu"),
+    "custom_action_dist": _only(None, reason="the distribution follows from the action space"),
+    "custom_preprocessor": _only(None, reason="use env_wrappers"),
+    "free_log_std": _only(True, reason="the spread of actions is always a weight of its own"),
+    "no_final_linear": _only(False, reason="a linear layer always ends the network"),
+    "state_shape": _only(None, reason="lstm_cell_size sets the state's size"),
+    **_moot("grayscale zero_mean"),
+}
+
+MOVED = {
+    "vf_share_layers": "model.vf_share_layers",
+    "Q_model.hidden_layer_sizes": "critic_hiddens",
+    "policy_model.hidden_layer_sizes": "actor_hiddens",
+    "optimization.actor_learning_rate": "actor_lr",
+    "optimization.critic_learning_rate": "critic_lr",
+    "optimization.entropy_learning_rate": "alpha_lr",
+    "multiagent.policy_graphs": "multiagent.policies",
+}
+SAC_SECTIONS = {
+    "Q_model": {"hidden_activation": _RELU},
+    "policy_model": {"hidden_activation": _RELU},
+    "optimization": {},
+}
+
+# Under evaluation_config. Evaluation here is always greedy.
+GREEDY = (
+    ("exploration_enabled", False),
+    ("exploration_final_eps", 0),
+    ("exploration_fraction", 0),
+    ("explore", False),
+)
+
+_MUJOCO = (
+    "Ant|HalfCheetah|Hopper|Humanoid|HumanoidStandup|InvertedDoublePendulum|InvertedPendulum"
+    "|Pusher|Reacher|Swimmer|Walker2d"
+)
+_RETIRED_ENVS = {
+    r"(Pendulum|FrozenLake|FrozenLake8x8|Blackjack|CliffWalking)-v0": r"\1-v1",
+    r"(LunarLander|LunarLanderContinuous|BipedalWalker|BipedalWalkerHardcore)-v2": r"\1-v3",
+    r"CarRacing-v[012]": "CarRacing-v3",
+    r"Taxi-v[23]": "Taxi-v4",
+    rf"({_MUJOCO})-v[123]": r"\1-v5",
+    r"(\w+)Deterministic-(v[04])": r"\1NoFrameskip-\2",
+}
+
+
+def current_env(name: str) -> str:
+    """The id that gymnasium has today for one of gym's."""
+    for old, new in _RETIRED_ENVS.items():
+        if found := re.fullmatch(old, name):
+            return found.expand(new)
+    return name
+
+
+def is_atari(env: Any) -> bool:
+    return isinstance(env, str) and ("NoFrameskip-" in env or env.startswith("ALE/"))
+
+
+def current_filter(name: Any) -> Any:
+    return "MeanStdFilter" if name == "ConcurrentMeanStdFilter" else name
