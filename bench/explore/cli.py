@@ -34,7 +34,7 @@ def deposit(account: Any) -> None:
 def twenty_calls() -> None:
     """Four tasks that make three calls each, and four reads."""
     miniray.init(num_cpus=4)
-    account: Any = Account.remote()
+    account = Account.remote()  # type: ignore[attr-defined]
     deposits = [deposit.remote(account) for _ in range(4)]
     early = [account.read.remote() for _ in range(3)]
     miniray.get([*deposits, *early])
