@@ -41,6 +41,15 @@ if TYPE_CHECKING:
     from rl.envs.games import BaseEnv as BaseEnv
     from rl.envs.multi_agent import MultiAgentEnv as MultiAgentEnv
     from rl.envs.vector import VectorEnv as VectorEnv
+    from rl.experiment._api import run as run
+    from rl.experiment._api import sweep as sweep
+    from rl.experiment._runs import Run as Run
+    from rl.experiment._sweep import Sweep as Sweep
+    from rl.experiment._sweep import Trial as Trial
+    from rl.experiment._sweep.space import choice as choice
+    from rl.experiment._sweep.space import grid_search as grid_search
+    from rl.experiment._sweep.space import loguniform as loguniform
+    from rl.experiment._sweep.space import uniform as uniform
     from rl.manager.agent import Agent as Agent
     from rl.manager.runner import RunnerBox as RunnerBox
     from rl.manager.sample_manager import SampleManager as SampleManager
@@ -95,6 +104,10 @@ _NAMES_BY_MODULE = {
     "envs.games": ["BaseEnv"],
     "envs.multi_agent": ["MultiAgentEnv"],
     "envs.vector": ["VectorEnv"],
+    "experiment._api": ["run", "sweep"],
+    "experiment._runs": ["Run"],
+    "experiment._sweep": ["Sweep", "Trial"],
+    "experiment._sweep.space": ["choice", "grid_search", "loguniform", "uniform"],
     "manager.agent": ["Agent"],
     "manager.runner": ["RunnerBox"],
     "manager.sample_manager": ["SampleManager"],

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sys
+from collections.abc import Iterable
 from functools import reduce
 from importlib import import_module
 from pathlib import Path
@@ -65,6 +66,20 @@ def name_of(value: Any) -> str | None:
                 if item is value and (found := _name(modules[module_name], key)):
                     return found
     return None
+
+
+class Parcel:
+    """Carries to another process the files behind `names`, and our names for `values`."""
+
+    def __init__(self, names: Iterable[str], values: Iterable[Any]) -> None:
+        sources = {absolute(name).rpartition(":")[0] for name in names}
+        self._files = {Path(it): _run_file(Path(it)) for it in sources if it.endswith(".py")}
+        self._named = {name: value for value in values if (name := name_of(value))}
+
+    def unpack(self) -> None:
+        """A file that is here too is run here, since it may register something."""
+        _files.update({path: module for path, module in self._files.items() if not path.exists()})
+        _loaded.update(self._named)
 
 
 def _attribute(module: ModuleType, dotted: str) -> Any:

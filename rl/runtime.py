@@ -55,6 +55,12 @@ def default_name() -> str:
     return os.environ.get("RL_RUNTIME") or "miniray"
 
 
+def current_name() -> str:
+    """That of the runtime in use, or of the one that would be started."""
+    running = [each for each in NAMES if _is_running(sys.modules.get(each))]
+    return _select().__name__ if running else _chosen or default_name()
+
+
 def choose(name: str, **init_options: Any) -> None:
     """Name the runtime to start when one is first needed, without importing it yet."""
     global _chosen, _chosen_options

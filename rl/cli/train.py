@@ -1,10 +1,10 @@
-"""Train an agent until a limit is reached, or until Ctrl-C."""
+"""Train an agent, or sweep over settings and seeds, until a limit or Ctrl-C."""
 
 import argparse
 import socket
 
 from rl import runtime
-from rl.cli.train_options import add_arguments, config_of, limits_of, saving_of
+from rl.cli.train_options import add_arguments, config_of, limits_of, options_of, saving_of
 from rl.errors import EXTRA_PACKAGES, ConfigError, require
 
 __all__ = ["add_arguments", "run"]
@@ -17,13 +17,20 @@ def run(args: argparse.Namespace) -> int:
     from rl.experiment import launch, spec
 
     algorithm = None if args.algorithm is None else spec.algorithm_named(args.algorithm)
-    flags = spec.Experiment(algorithm, config_of(args), limits_of(args), saving_of(args))
+    score, sweep = options_of(args, spec.SCORE_RULES), options_of(args, spec.SWEEP_RULES)
+    if "seeds" in sweep and args.seed is not None:
+        raise ConfigError("give --seed or --seeds, not both")
+    config, limits, saving = config_of(args), limits_of(args), saving_of(args)
+    flags = spec.Experiment(algorithm, config, limits, saving, score, sweep)
     file = None if args.config is None else spec.find_config(args.config)
     request = launch.Request(flags.anchored(), file, _choose_runtime(args))
     if args.resume is None:
-        return launch.begin(request, args.out)
+        return launch.begin(request, args.out, args.trust_code)
     if args.out is not None and args.out.resolve() != args.resume.resolve():
-        raise ConfigError(f"--resume continues in {args.resume}, and cannot write to {args.out}")
+        raise ConfigError(
+            f"--resume continues in {args.resume}, and cannot write to {args.out}; "
+            "to begin a new run from it, use --from"
+        )
     return launch.resume(request, args.resume, args.trust_code)
 
 

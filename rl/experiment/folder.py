@@ -15,6 +15,8 @@ from rl.errors import ConfigError
 from rl.experiment.results import RESULTS
 from rl.experiment.spec import CONFIG, Experiment
 
+SWEEP = "sweep.json"
+
 _LOCK = ".lock"
 _VERSIONS = "versions.json"
 _PACKAGES = ("miniray", "ray", "torch", "numpy", "gymnasium", "safetensors")
@@ -47,7 +49,7 @@ def new_run(folder: Path) -> Iterator[None]:
 def earlier_run(folder: Path) -> Iterator[Path | None]:
     """Hold `folder`, and give its latest checkpoint. None means that it ended before the first."""
     with _writing(folder):
-        if not (folder / CONFIG).exists() and not checkpoints.latest(folder):
+        if not holds_run(folder):
             raise ConfigError(f"{folder} holds no run to resume; --resume takes a run's folder")
     with _locked(folder):
         checkpoint = checkpoints.latest(folder)
@@ -56,8 +58,24 @@ def earlier_run(folder: Path) -> Iterator[Path | None]:
         yield checkpoint
 
 
+def holds_run(folder: Path) -> bool:
+    return (folder / CONFIG).exists() or checkpoints.latest(folder) is not None
+
+
+@contextmanager
+def of_sweep(folder: Path, is_new: bool) -> Iterator[None]:
+    with _writing(folder):
+        if is_new:
+            _refuse_a_run(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+    with _locked(folder):
+        if is_new:
+            _refuse_a_run(folder)
+        yield
+
+
 def write_config(folder: Path, experiment: Experiment) -> None:
-    _replace(folder / CONFIG, experiment.as_json())
+    write_text(folder / CONFIG, experiment.as_json())
 
 
 def write_versions(folder: Path, runtime: str, iteration: int) -> None:
@@ -72,11 +90,15 @@ def write_versions(folder: Path, runtime: str, iteration: int) -> None:
         first = json.loads((folder / _VERSIONS).read_bytes())
         first.setdefault("resumed", []).append({"after_iteration": iteration, **versions})
         record = first
-    _replace(folder / _VERSIONS, json.dumps(record, indent=2) + "\n")
+    write_json(folder / _VERSIONS, record)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value, indent=2) + "\n")
 
 
 def _refuse_a_run(folder: Path) -> None:
-    for pattern in (RESULTS, CONFIG, _VERSIONS, "checkpoint_*"):
+    for pattern in (RESULTS, CONFIG, SWEEP, _VERSIONS, "checkpoint_*"):
         if found := next(folder.glob(pattern), None):
             raise ConfigError(
                 f"{folder} already holds a run ({found.name}); "
@@ -100,11 +122,11 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def _replace(path: Path, text: str) -> None:
+def write_text(path: Path, text: str) -> None:
     staged = path.with_name(f".{path.name}.new")
     with _writing(path):
         try:
-            with staged.open("w", encoding="utf-8") as file:
+            with staged.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
                 file.write(text)
                 file.flush()
                 os.fsync(file.fileno())

@@ -6,7 +6,15 @@ from typing import Any
 from rl.rules import NUMBER, POSITIVE, integer
 
 REWARD, STEPS, ITERATIONS = "episode_reward_mean", "timesteps_total", "training_iteration"
-RULES = {REWARD: NUMBER, STEPS: integer(1), ITERATIONS: integer(1), "time_total_s": POSITIVE}
+_LENGTH = "episode_len_mean"
+# What every run reaches in the end.
+BUDGETS = {
+    STEPS: integer(1),
+    ITERATIONS: integer(1),
+    "time_total_s": POSITIVE,
+    "episodes_total": integer(1),
+}
+RULES = {REWARD: NUMBER, _LENGTH: POSITIVE, **BUDGETS}
 
 _EPISODES_BEFORE_REWARD_COUNTS = 10
 
@@ -19,7 +27,12 @@ def reached(limits: Limits, result: Mapping[str, Any]) -> set[str]:
     }
 
 
+def has_enough_episodes(result: Mapping[str, Any]) -> bool:
+    """A trainer that counts no episodes is taken at its word."""
+    return not 0 < result["episodes_total"] < _EPISODES_BEFORE_REWARD_COUNTS
+
+
 def ends_run(limits: Limits, result: Mapping[str, Any]) -> bool:
     """A lucky first handful of episodes does not."""
-    too_few = result["episodes_total"] < _EPISODES_BEFORE_REWARD_COUNTS
-    return bool(reached(limits, result) - ({REWARD} if too_few else set()))
+    unsound = set() if has_enough_episodes(result) else {REWARD, _LENGTH}
+    return bool(reached(limits, result) - unsound)

@@ -1,13 +1,16 @@
-"""The progress display of a terminal."""
+"""The progress display of a terminal or a notebook."""
 
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
+from importlib import import_module
+from time import monotonic
 from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.live import Live
+from rich.padding import Padding
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
@@ -15,13 +18,14 @@ from rich.text import Text
 from rl.experiment.limits import REWARD, Limits
 from rl.experiment.progress import STOPPING, Progress, format_reward
 
+_DRAWS_A_SECOND = 4
 _WIDTH = 40
 _BLOCKS = "▁▂▃▄▅▆▇█"
 _SHOW_CURSOR = b"\n\x1b[?25h"
 
 
-class LiveProgress(Progress):
-    """Drawn by rich's own thread, from what the methods note."""
+class _Table(Progress):
+    """Notes what there is to show, and renders it."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
@@ -30,8 +34,6 @@ class LiveProgress(Progress):
         self._evaluation: float | None = None
         self._saved: int | None = None
         self._stopping = False
-        self._live = Live(get_renderable=self._render, refresh_per_second=4)
-        self._live.start()
 
     def show(self, result: Mapping[str, Any]) -> None:
         self._result = result
@@ -44,14 +46,6 @@ class LiveProgress(Progress):
 
     def stopping(self) -> None:
         self._stopping = True
-
-    def abandon(self) -> None:
-        with suppress(OSError):
-            os.write(1, _SHOW_CURSOR)
-
-    def close(self) -> None:
-        self._stopping = False
-        self._live.stop()
 
     def _render(self) -> RenderableType:
         body = self._table(self._result) if self._result else Text("Iterating...", "dim")
@@ -85,6 +79,46 @@ class LiveProgress(Progress):
         if self._saved is not None:
             table.add_row("checkpoint", f"{self._saved:,}")
         return table
+
+
+class LiveProgress(_Table):
+    """Drawn by rich's own thread."""
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
+        self._live = Live(get_renderable=self._render, refresh_per_second=_DRAWS_A_SECOND)
+        self._live.start()
+
+    def abandon(self) -> None:
+        with suppress(OSError):
+            os.write(1, _SHOW_CURSOR)
+
+    def close(self) -> None:
+        self._stopping = False
+        with suppress(OSError):  # the terminal may have closed
+            self._live.stop()
+
+
+class NotebookProgress(_Table):
+    """One output that is replaced. Rich's own live display would need ipywidgets."""
+
+    def __init__(self, limits: Limits) -> None:
+        super().__init__(limits)
+        self._output = import_module("IPython.display").display(Text(), display_id=True)
+        self._draw()
+
+    def show(self, result: Mapping[str, Any]) -> None:
+        super().show(result)
+        if monotonic() - self._drawn_at >= 1 / _DRAWS_A_SECOND:
+            self._draw()
+
+    def close(self) -> None:
+        self._stopping = False
+        self._draw()
+
+    def _draw(self) -> None:
+        self._output.update(Padding(self._render(), 0, expand=False))  # a Group has no HTML
+        self._drawn_at = monotonic()
 
 
 def _sparkline(values: Sequence[float]) -> str:

@@ -1,12 +1,13 @@
 """A run's progress as plain lines, for a pipe or a log."""
 
+import errno
 import math
 import os
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from time import monotonic
-from typing import Any
+from typing import Any, TextIO
 
 STOPPING = "Saving after this iteration. Interrupt again to quit at once, without saving."
 
@@ -14,12 +15,22 @@ _SECONDS_BETWEEN_LINES = 0.5
 
 
 def say(line: str) -> None:
-    """Print, unless the reader has gone: Ctrl-C ends the `tee` of a run that has yet to save."""
+    _print(line, sys.stdout)
+
+
+def complain(line: str) -> None:
+    _print(f"rl: {line}", sys.stderr)
+
+
+def _print(line: str, stream: TextIO) -> None:
+    """A run must still save when Ctrl-C has ended its `tee`, or its terminal has closed."""
     try:
-        print(line, flush=True)
-    except BrokenPipeError:
+        print(line, file=stream, flush=True)
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EIO):
+            raise
         with open(os.devnull, "w") as nowhere:
-            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def format_reward(reward: float | None) -> str:
@@ -29,7 +40,7 @@ def format_reward(reward: float | None) -> str:
 
 
 class Progress:
-    """Plain lines, at most two a second, and always the last."""
+    """Plain lines, at most two a second, but always the last and those with an evaluation."""
 
     def __init__(self) -> None:
         self._shown_at = -math.inf
@@ -37,7 +48,7 @@ class Progress:
 
     def show(self, result: Mapping[str, Any]) -> None:
         self._unshown = result
-        if monotonic() - self._shown_at >= _SECONDS_BETWEEN_LINES:
+        if "evaluation" in result or monotonic() - self._shown_at >= _SECONDS_BETWEEN_LINES:
             self._flush()
 
     def saved(self, iteration: int) -> None:
@@ -58,6 +69,9 @@ class Progress:
         result, self._unshown, self._shown_at = self._unshown, None, monotonic()
         if result is not None:
             steps, seconds = result["timesteps_total"], result["time_total_s"]
+            evaluated = ""
+            if evaluation := result.get("evaluation"):
+                evaluated = f"  evaluation {format_reward(evaluation.get('episode_reward_mean'))}"
             say(
                 f"iteration {result['training_iteration']:>4}"
                 f"  steps {steps:>9,}"
@@ -65,4 +79,10 @@ class Progress:
                 f"  mean reward {format_reward(result.get('episode_reward_mean')):>7}"
                 f"  {seconds:>6.1f} s"
                 f"  {steps / seconds:>7,.0f} steps/s"
+                f"{evaluated}"
             )
+
+
+class Quiet(Progress):
+    def show(self, result: Mapping[str, Any]) -> None:
+        pass

@@ -10,10 +10,11 @@ from typing import Any
 from rl.errors import ConfigError
 
 RESULTS = "results.jsonl"
+_SUPERSEDED = "superseded.jsonl"
 
 
 class ResultsFile:
-    """Appends to the results of the first `iterations` iterations, and drops any that follow."""
+    """Appends to the results of the first `iterations` iterations, and sets any others aside."""
 
     def __init__(self, path: Path, iterations: int) -> None:
         self.last_kept: dict[str, Any] | None = None
@@ -24,8 +25,14 @@ class ResultsFile:
                 self.last_kept, size = result, end
             if result["training_iteration"] >= iterations:
                 break
-        self._file = path.open("ab", buffering=0)
+        self._file = path.open("a+b", buffering=0)
+        self._file.seek(size)
+        if later := self._file.read().strip():
+            with path.with_name(_SUPERSEDED).open("ab") as aside:
+                aside.write(later + b"\n")
         self._file.truncate(size)
+        if size and os.pread(self._file.fileno(), 1, size - 1) != b"\n":
+            self._file.write(b"\n")
 
     def write(self, result: Mapping[str, Any]) -> dict[str, Any]:
         """Return the result as it reads back."""
@@ -64,7 +71,7 @@ def _whole_lines(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
     """Each result and the offset of its end. A last line that was cut short is left out."""
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
-            if not line.strip() or not line.endswith(b"\n"):
+            if not line.strip():
                 continue
             try:
                 result = json.loads(line)
@@ -72,7 +79,7 @@ def _whole_lines(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
                 result = None
             if isinstance(result, dict) and isinstance(result.get("training_iteration"), int):
                 yield result, file.tell()
-            elif file.peek(1):
+            elif line.endswith(b"\n") and file.peek(1):
                 raise ConfigError(f"line {number} of {path} is not an iteration's result")
 
 

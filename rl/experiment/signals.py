@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM as a request to stop, which the loop grants between iterations."""
+"""Ctrl-C, SIGTERM and SIGHUP as a request to stop, which the loop grants between iterations."""
 
 import os
 import signal
@@ -20,8 +20,10 @@ class StopSignals:
 
     def __enter__(self) -> "StopSignals":
         in_main_thread = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if in_main_thread else ()
-        self._previous = {number: signal.signal(number, self._handle) for number in numbers}
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under `nohup`
+            numbers.append(signal.SIGHUP)
+        self._previous = {n: signal.signal(n, self._handle) for n in numbers if in_main_thread}
         return self
 
     def __exit__(self, *exc_info: object) -> None:
@@ -32,6 +34,7 @@ class StopSignals:
         if self.received is None:
             self.received, self._received_at = signal.Signals(number), monotonic()
             self._on_first()
-        elif monotonic() - self._received_at > _ECHO_SECONDS:
+        # A closing terminal and its shell each send SIGHUP, and neither is in a hurry.
+        elif number != signal.SIGHUP and monotonic() - self._received_at > _ECHO_SECONDS:
             self._on_second()
             os._exit(128 + number)

@@ -1,36 +1,75 @@
 """What a config file says: an algorithm, its config, when to stop and when to save."""
 
 import json
+import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from rl import naming
-from rl.algorithms.registry import ALGORITHMS
+from rl.algorithms.registry import ALGORITHMS, trainer_class
 from rl.config import Config, merge
 from rl.errors import ConfigError, suggestion, unknown
 from rl.experiment import limits
+from rl.experiment._plain import plain
+from rl.experiment._rllib import named_experiments
 from rl.experiment.document import read_document
-from rl.rules import BOOLEAN, DICT, TEXT, Rule, integer
+from rl.rules import BOOLEAN, DICT, POSITIVE, TEXT, Rule, integer, list_of, one_of
 
 CONFIG = "config.json"
 
 _TUNED = Path(__file__).with_name("tuned")
-_KEYS = ("algorithm", "env", "stop", "checkpoint", "config")
 _SHORT_LIMITS = {"reward": limits.REWARD, "steps": limits.STEPS, "iterations": limits.ITERATIONS}
-_CHECKPOINT_RULES = {"every": integer(1), "replay": BOOLEAN}
-_SECTIONS_WITH_CODE = {"model", "evaluation_config"}
+_PATH = Rule("a path", lambda value: isinstance(value, str | os.PathLike), os.fspath)
+_CHECKPOINT_RULES = {"every": integer(1), "replay": BOOLEAN, "keep": integer(1), "from": _PATH}
+_SECTIONS_WITH_CODE = {"model", "evaluation_config", "grid_search", "choice"}
+
+
+def _as_seeds(value: Any) -> list[int]:
+    """A list, one seed, or text such as `0,1,2`."""
+    if isinstance(value, str):
+        value = [int(it) if it.isdecimal() else it for it in re.findall(r"[^,\s]+", value)]
+    seeds = list_of(integer(0)).apply(
+        "seeds", value if isinstance(value, list | tuple) else [value]
+    )
+    if not seeds or len(set(seeds)) < len(seeds):
+        raise ConfigError(f"seeds must be one or more different numbers, not {seeds!r:.60}")
+    return list(seeds)
+
+
+SCORE_RULES = {
+    "metric": Rule("a result's dotted key", TEXT.accepts, lambda key: key.replace("/", ".")),
+    "mode": one_of("max", "min"),
+}
+SWEEP_RULES = {
+    "seeds": Rule("a list", lambda _: True, _as_seeds),
+    "num_samples": integer(1),
+    "halvings": Rule("an integer from 0 to 20", lambda n: integer(0).accepts(n) and n <= 20, int),
+    "search": one_of("random", "optuna"),
+    "cpus_per_trial": POSITIVE,
+}
+_KEYS = ("algorithm", "env", "stop", "checkpoint", "config", *SCORE_RULES, *SWEEP_RULES)
 
 
 @dataclass(frozen=True)
 class Experiment:
-    """Holds only what was given. The env is `config["env"]`."""
+    """Holds only what was given. The env is `config["env"]`.
 
-    algorithm: str | None = None
+    The algorithm is a built-in one's name, or a user's class or `file.py:Class`.
+    """
+
+    algorithm: Any = None
     config: Config = field(default_factory=dict)
     stop: dict[str, float] = field(default_factory=dict)
     checkpoint: dict[str, Any] = field(default_factory=dict)
+    score: dict[str, str] = field(default_factory=dict)
+    sweep: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def algorithm_name(self) -> Any:
+        return _each(self.algorithm, _name_of_algorithm)
 
     def overridden_by(self, other: "Experiment") -> "Experiment":
         return Experiment(
@@ -38,38 +77,80 @@ class Experiment:
             merge(self.config, other.config),
             self.stop | other.stop,
             self.checkpoint | other.checkpoint,
+            self.score | other.score,
+            self.sweep | other.sweep,
         )
 
     def anchored(self, folder: Path = Path()) -> "Experiment":
-        """With each `file.py:Name` absolute: in `folder` if the file is there, or else here."""
+        """With each file's path absolute: in `folder` if the file is there, or else here."""
 
         def anchor(name: str) -> str:
             file = name.rpartition(":")[0]
             is_beside = file.endswith(".py") and (folder / file).exists()
             return naming.absolute(str(folder / name) if is_beside else name)
 
-        return replace(self, config=_map_code(self.config, anchor))
+        checkpoint = dict(self.checkpoint)
+        if (origin := checkpoint.get("from")) and os.path.exists(folder / origin):
+            checkpoint["from"] = str((folder / origin).absolute())
+        algorithm, config = _map_code(self.algorithm, anchor, True), _map_code(self.config, anchor)
+        return replace(self, algorithm=algorithm, config=config, checkpoint=checkpoint)
 
     def code(self) -> list[str]:
         """The names of what training would import."""
         names: list[str] = []
+        _map_code(self.algorithm, names.append, True)
         _map_code(self.config, names.append)
         return list(dict.fromkeys(names))
 
+    def as_document(self) -> dict[str, Any]:
+        """What `parse` reads back as this."""
+        config = plain(self.config)
+        return {
+            "algorithm": self.algorithm_name,
+            "env": config.pop("env", None),
+            "stop": plain(self.stop),
+            "checkpoint": self.checkpoint,
+            **self.score,
+            **plain(self.sweep),
+            "config": config,
+        }
+
     def as_json(self) -> str:
         """A config file that reads back as this."""
-        config = dict(self.config)
-        values = (self.algorithm, config.pop("env"), self.stop, self.checkpoint, config)
-        document = dict(zip(_KEYS, values, strict=True))
-        return json.dumps(document, indent=2, default=lambda v: naming.name_of(v) or str(v)) + "\n"
+        return json.dumps(self.as_document(), indent=2) + "\n"
+
+
+def is_users(algorithm: Any) -> bool:
+    return ":" in algorithm if isinstance(algorithm, str) else algorithm is not None
 
 
 def algorithm_named(name: str) -> str:
-    """Case and dashes do not count: `ape-x` is APEX."""
+    """Case and dashes do not count: `ape-x` is APEX. A user's `file.py:Class` stays as it is."""
+    if is_users(name):
+        return name
     for known in ALGORITHMS:
         if known.replace("_", "") == name.strip().upper().replace("-", "").replace("_", ""):
             return known
     raise unknown("algorithm", name, ALGORITHMS)
+
+
+def _as_algorithm(given: Any) -> Any:
+    if isinstance(given, type):
+        name = given.__name__.upper()
+        return name if name in ALGORITHMS and trainer_class(name) is given else given
+    return algorithm_named(TEXT.apply("algorithm", given))
+
+
+def _name_of_algorithm(algorithm: Any) -> Any:
+    is_class = isinstance(algorithm, type)
+    return naming.name_of(algorithm) or algorithm.__name__ if is_class else algorithm
+
+
+def _each(value: Any, change: Callable[[Any], Any]) -> Any:
+    """Change a value, or each that a sweep tries in its place."""
+    if isinstance(value, dict) and all(isinstance(it, list | tuple) for it in value.values()):
+        return {kind: [_each(it, change) for it in options] for kind, options in value.items()}
+    return change(value)
 
 
 def tuned_names() -> list[str]:
@@ -93,35 +174,55 @@ def find_config(name: str) -> Path:
 
 def read_experiment(path: Path, any_algorithm: bool = False) -> Experiment:
     """A run that began in Python may be of `any_algorithm`, and not only of a built-in one."""
+    first, *others = read_experiments(path, any_algorithm).values()
+    if others:
+        raise ConfigError(f"{path} holds {len(others) + 1} experiments, where one is expected")
+    return first
+
+
+def read_experiments(path: Path, any_algorithm: bool = False) -> dict[str, Experiment]:
+    """By name. Only a file in RLlib's layout has names."""
     document = read_document(path)
     try:
-        return _parse(document, any_algorithm).anchored(path.parent)
+        documents = named_experiments(document) or {"": document}
+        return {
+            name: parse(each, any_algorithm).anchored(path.parent)
+            for name, each in documents.items()
+        }
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from error
 
 
-def _parse(document: Any, any_algorithm: bool) -> Experiment:
+def parse(document: Any, any_algorithm: bool = False) -> Experiment:
+    """A key whose value is None counts as left out."""
     if not isinstance(document, dict):
         found = "nothing" if document is None else f"{document!r:.60}"
-        raise ConfigError(f"expected the keys {', '.join(_KEYS)}, and found {found}")
-    for key in document:
-        if key not in _KEYS:
-            hint = suggestion(key, _KEYS)
-            raise ConfigError(f"unknown key {key!r}{hint} (a trainer's settings go under 'config')")
+        raise ConfigError(f"expected the keys {', '.join(_KEYS[:5])}, and found {found}")
+    if strange := [f"{key!r}{suggestion(key, _KEYS)}" for key in document if key not in _KEYS]:
+        keys = ", and ".join(strange[:10])
+        raise ConfigError(f"unknown key {keys:.600} (a trainer's settings go under 'config')")
+    given = {key: value for key, value in document.items() if value is not None}
 
-    def entry(key: str, rule: Rule, default: Any) -> Any:
-        return default if document.get(key) is None else rule.apply(key, document[key])
+    def dict_at(key: str) -> dict[str, Any]:
+        return dict(DICT.apply(key, given.get(key, {})))
 
-    config = dict(entry("config", DICT, {}))
-    env = entry("env", TEXT, config.get("env"))
-    if env is not None and config.setdefault("env", TEXT.apply("env", env)) != env:
+    def at_the_top(rules: Mapping[str, Rule]) -> dict[str, Any]:
+        return {key: rule.apply(key, given[key]) for key, rule in rules.items() if key in given}
+
+    config = dict_at("config")
+    env = given.get("env", config.get("env"))
+    if env is not None and config.setdefault("env", env) != env:
         raise ConfigError(f"env {env!r} contradicts config.env {config['env']!r}")
-    algorithm = entry("algorithm", TEXT, None)
+    if not (env is None or callable(env) or isinstance(env, dict)):
+        TEXT.apply("env", env)
+    algorithm = given.get("algorithm")
     return Experiment(
-        algorithm if algorithm is None or any_algorithm else algorithm_named(algorithm),
+        algorithm if algorithm is None or any_algorithm else _each(algorithm, _as_algorithm),
         config,
-        _section("stop", entry("stop", DICT, {}), limits.RULES, _SHORT_LIMITS),
-        _section("checkpoint", entry("checkpoint", DICT, {}), _CHECKPOINT_RULES, {}),
+        _section("stop", dict_at("stop"), limits.RULES, _SHORT_LIMITS),
+        _section("checkpoint", dict_at("checkpoint"), _CHECKPOINT_RULES, {}),
+        at_the_top(SCORE_RULES),
+        at_the_top(SWEEP_RULES),
     )
 
 
@@ -140,8 +241,8 @@ def _section(
 
 
 def _map_code(value: Any, change: Callable[[str], Any], is_code: bool = False) -> Any:
-    if is_code and isinstance(value, list | tuple):
-        return [_map_code(item, change, True) for item in value]
+    if isinstance(value, list | tuple):
+        return [_map_code(item, change, is_code) for item in value]
     if not isinstance(value, dict):
         return change(value) if is_code and isinstance(value, str) and ":" in value else value
     return {
