@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -12,7 +13,7 @@ from typing import Any
 from rl import checkpoints, naming
 from rl.algorithms.registry import ALGORITHMS
 from rl.config import merge
-from rl.errors import ConfigError
+from rl.errors import ConfigError, suggestion
 from rl.experiment import _changes, _plain
 from rl.experiment import folder as folders
 from rl.experiment._keeping import BEST, can_save
@@ -20,7 +21,7 @@ from rl.experiment._recipe import Recipe
 from rl.experiment.limits import reached
 from rl.experiment.loop import Control, Loop, WriteError
 from rl.experiment.progress import say
-from rl.experiment.results import RESULTS, read_results
+from rl.experiment.results import RESULTS, numbers_in, read_results
 from rl.experiment.spec import CONFIG, Experiment, is_users, read_experiment
 
 
@@ -228,6 +229,10 @@ def _train(
         host.say(f"Saved {loop.checkpoint}")
         if best := checkpoints.latest(folder / BEST):
             host.say(f"The best is {best}")
+    metric = experiment.score.get("metric")
+    if metric and loop.checkpoint and loop.last_result and not (folder / BEST).exists():
+        hint = suggestion(metric, numbers_in(loop.last_result, "."))
+        warnings.warn(f"no best checkpoint, since no result has {metric}{hint}", stacklevel=2)
     has_trained = trainer.iteration != began_at
     return Ending(
         experiment, folder, loop.checkpoint, loop.last_result, has_trained, stop_signal, write_error

@@ -28,12 +28,12 @@ _SECTIONS_WITH_CODE = {"model", "evaluation_config", "grid_search", "choice"}
 
 
 def _as_seeds(value: Any) -> list[int]:
-    """A list, one seed, or text such as `0,1,2`."""
+    """A list, or text such as `0,1,2`. A bare number might be meant as a count."""
+    if not isinstance(value, str | list | tuple):
+        raise ConfigError(f"seeds must be a list, such as [0, 1, 2], not {value!r:.60}")
     if isinstance(value, str):
         value = [int(it) if it.isdecimal() else it for it in re.findall(r"[^,\s]+", value)]
-    seeds = list_of(integer(0)).apply(
-        "seeds", value if isinstance(value, list | tuple) else [value]
-    )
+    seeds = list_of(integer(0)).apply("seeds", value)
     if not seeds or len(set(seeds)) < len(seeds):
         raise ConfigError(f"seeds must be one or more different numbers, not {seeds!r:.60}")
     return list(seeds)

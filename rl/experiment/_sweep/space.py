@@ -83,11 +83,9 @@ class Setting:
         }
 
 
-def varies(experiment: Experiment) -> bool:
-    return any(
-        GRID in marker or _FREE_FORM.isdisjoint(keys)
-        for keys, marker in _markers(_tree(experiment))
-    )
+def varies(experiment: Experiment, anywhere: bool = False) -> bool:
+    markers = _markers(_tree(experiment))
+    return any(anywhere or GRID in it or _FREE_FORM.isdisjoint(keys) for keys, it in markers)
 
 
 def grid_size(experiment: Experiment) -> int:

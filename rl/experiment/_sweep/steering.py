@@ -36,8 +36,8 @@ class Ending:
 
 def is_sweep(experiments: dict[str, Experiment]) -> bool:
     first, *others = experiments.values()
-    options = {key for key, value in first.sweep.items() if (key, value) != ("num_samples", 1)}
-    return bool(others or options) or space.varies(first)
+    is_one_sample = first.sweep == {"num_samples": 1} and not space.varies(first, anywhere=True)
+    return bool(others) or space.varies(first) or (bool(first.sweep) and not is_one_sample)
 
 
 def lies_in(folder: Path) -> bool:
