@@ -1,9 +1,7 @@
 """What to tell someone who writes a key or a flag of Stable-Baselines3, its zoo or later RLlib."""
 
 import difflib
-from collections.abc import Collection
-
-from rl.errors import suggestion
+from collections.abc import Collection, Mapping
 
 # Our keys for each of theirs. The first that the algorithm has is the one that is meant.
 _KEYS = {
@@ -158,7 +156,7 @@ _FLAGS = {
     "-params": "--set",
 }
 _ALGORITHM_FLAGS = ("--alg", "--algo", "--algorithm", "--run")
-_CLOSE = 0.75
+_CLOSE, _LONGEST_WORD = 0.75, 60
 
 
 def key_hint(name: str, known: Collection[str]) -> str:
@@ -170,7 +168,11 @@ def key_hint(name: str, known: Collection[str]) -> str:
         return f"; {_ADVICE[last]}"
     if last in _MISSING or last in _KEYS:
         return "; this algorithm has nothing like it"
-    return suggestion(name, known)
+    section = name.removesuffix(last)
+    beside = {key.removeprefix(section): key for key in known if key.startswith(section)}
+    anywhere = {key.rpartition(".")[2]: key for key in known}
+    near = _nearest(last, beside) or _nearest(last, anywhere)
+    return f"; did you mean {near!r}?" if near else ""
 
 
 def flag_hint(flag: str, flags: Collection[str], keys: Collection[str]) -> str:
@@ -185,10 +187,16 @@ def flag_hint(flag: str, flags: Collection[str], keys: Collection[str]) -> str:
     if meant := _meant_keys(flag.lstrip("-").replace("-", "_"), keys):
         return f"; did you mean '--set {meant[0]}=...'?"
     by_word = {ours.lstrip("-"): ours for ours in flags if ours not in ("-h", "--help")}
-    word = flag.lstrip("-")
-    near = [ours for full, ours in by_word.items() if len(word) > 2 and full.startswith(word)]
-    near += [by_word[each] for each in difflib.get_close_matches(word, by_word, 1, _CLOSE)]
-    return f"; did you mean {near[0]!r}?" if near else ""
+    near = _nearest(flag.lstrip("-"), by_word)
+    return f"; did you mean {near!r}?" if near else ""
+
+
+def _nearest(word: str, by_word: Mapping[str, str]) -> str | None:
+    """What a misspelt or cut-off `word` stands for. A far guess would mislead, so none is made."""
+    word = word[:_LONGEST_WORD].lower()
+    near = difflib.get_close_matches(word, by_word, 1, _CLOSE)
+    near += [full for full in by_word if len(word) > 2 and full.startswith(word)]
+    return by_word[near[0]] if near else None
 
 
 def _meant_keys(name: str, known: Collection[str]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from rl import naming
 from rl._other_libraries import key_hint
-from rl.errors import ConfigError, listing, unknown
+from rl.errors import ConfigError, listing, shown, unknown
 from rl.rules import (
     BOOLEAN,
     DICT,
@@ -25,15 +25,26 @@ from rl.rules import (
 
 Config = dict[str, Any]
 
+_MOST_THREADS, _MOST_PROCESSES, _MOST_ENVS, _MOST_ROWS = 1024, 10_000, 100_000, 100_000_000
+_LARGEST_IN_A_FILTER = 100_000
+
 
 def _is_conv_filter(value: Any) -> bool:
     if not (isinstance(value, list | tuple) and len(value) in (3, 4)):
         return False
     channels, kernel, stride, *padding = value
-    if not all(map(integer(0).accepts, padding)):
-        return False
     sides = kernel if isinstance(kernel, list | tuple) and len(kernel) == 2 else [kernel]
-    return all(type(number) is int and number > 0 for number in (channels, stride, *sides))
+    sizes = channels, stride, *sides
+    return (
+        all(type(number) is int and number > 0 for number in sizes)
+        and all(map(integer(0).accepts, padding))
+        and max(*sizes, *padding) <= _LARGEST_IN_A_FILTER
+    )
+
+
+def _is_device(value: Any) -> bool:
+    name = "" if isinstance(value, int | list | dict) else str(value)
+    return bool(re.fullmatch("auto|cpu|cuda(:(0|[1-9][0-9]{0,3}))?", name))
 
 
 def _is_model(value: Any) -> bool:
@@ -45,7 +56,7 @@ def _load_model(value: Any) -> Any:
     try:
         return naming.load(value) if isinstance(value, str) else value
     except ValueError as error:
-        raise ConfigError(f"cannot import model.custom_model {value!r}: {error}") from error
+        raise ConfigError(f"cannot import model.custom_model {shown(value)}: {error}") from error
 
 
 def _is_schedule(value: Any) -> bool:
@@ -60,7 +71,7 @@ def _is_schedule(value: Any) -> bool:
 
 def _load_callback(value: Any) -> Any:
     function = naming.load(value) if isinstance(value, str) else value
-    return Rule("a function", callable).apply(f"the callback {value!r}", function)
+    return Rule("a function", callable).apply(f"the callback {shown(value)}", function)
 
 
 def _as_wrapper(item: Any) -> Any:
@@ -74,7 +85,7 @@ def _as_wrapper(item: Any) -> Any:
     if not ((is_named or callable(name)) and isinstance(options, Mapping | None)):
         raise ConfigError(
             "each of env_wrappers must be a class, the name of a gymnasium wrapper or "
-            f"'module:Class', alone or as {{name: keywords}}, not {item!r}"
+            f"'module:Class', alone or as {{name: keywords}}, not {shown(item)}"
         )
     return [name, dict(options)] if options else name
 
@@ -89,7 +100,7 @@ def _as_policies(given: Any) -> dict[str, tuple[Any, ...]]:
         if not (isinstance(name, str) and is_spec and isinstance(spec[3], Mapping | None)):
             raise ConfigError(
                 "multiagent.policies must map a string to (class, observation_space, "
-                f"action_space, config), to a config or to None, not {name!r} to {spec!r}"
+                f"action_space, config), to a config or to None, not {shown(name)} to {shown(spec)}"
             )
         cls = optional(_CALLBACK).apply(f"the class of policy {name!r}", spec[0])
         policies[name] = cls, spec[1], spec[2], merge(spec[3] or {}, {})
@@ -212,7 +223,7 @@ _COMMON_RULES = {
     ),
     "device": Rule(
         "'auto', 'cpu', 'cuda' or 'cuda:N'",
-        lambda value: bool(re.fullmatch("auto|cpu|cuda(:(0|[1-9][0-9]*))?", str(value))),
+        _is_device,
         str,
     ),
     "observation_filter": one_of("NoFilter", "MeanStdFilter"),
@@ -226,8 +237,8 @@ _COMMON_RULES = {
     "model.fcnet_activation": one_of(*_ACTIVATIONS),
     "model.conv_filters": optional(
         Rule(
-            "'nature', or a list of [channels, kernel, stride], in integers above 0, each with or "
-            "without a padding after them",
+            "'nature', or a list of [channels, kernel, stride], in integers above 0 and up to "
+            f"{_LARGEST_IN_A_FILTER:,}, each with or without a padding after them",
             lambda value: value == "nature" if isinstance(value, str) else _FILTERS.accepts(value),
             lambda value: value if isinstance(value, str) else list(value),
         )
@@ -290,7 +301,7 @@ def merge_dicts(d1: Mapping[str, Any], d2: Mapping[str, Any]) -> Config:
 
 def resolve(defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
     """`overrides` merged over `defaults`, refusing keys that `defaults` lacks."""
-    DICT.apply("config", overrides)
+    overrides = _without_empty_sections(defaults, DICT.apply("config", overrides), "")
     if strangers := unknown_keys(overrides, defaults):
         raise ConfigError(listing("unknown config key", strangers))
     return check_common(merge(defaults, overrides))
@@ -298,10 +309,45 @@ def resolve(defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config
 
 def check_common(config: Config) -> Config:
     check(config, _COMMON_RULES)
+    _refuse_oversized(config)
     for name in config["callbacks"]:
         if name not in _CALLBACKS:
             raise unknown("callback", name, _CALLBACKS)
     return config
+
+
+def _refuse_oversized(config: Config) -> None:
+    """Such a count is a slip of the finger, and would fill the machine before anything failed."""
+    envs = config["num_envs_per_worker"]
+    for name, count, most in [
+        ("num_workers", config["num_workers"], _MOST_PROCESSES),
+        ("num_learners", config["num_learners"], _MOST_THREADS),
+        ("learner_threads", config["learner_threads"], _MOST_THREADS),
+        ("num_envs_per_worker", envs, _MOST_ROWS if config["vector_env"] else _MOST_ENVS),
+        ("train_batch_size", config["train_batch_size"], _MOST_ROWS),
+        ("sample_batch_size", config["sample_batch_size"], _MOST_ROWS // envs),
+    ]:
+        if count > most:
+            raise ConfigError(f"{name} is too large: {shown(count)}, where the most is {most:,}")
+
+
+def _has_fixed_keys(name: str, default: Any) -> bool:
+    return isinstance(default, Mapping) and bool(default) and name not in _FREE_FORM
+
+
+def _without_empty_sections(
+    defaults: Mapping[str, Any], given: Mapping[str, Any], prefix: str
+) -> Config:
+    """YAML reads a heading with nothing under it as None."""
+    kept = {}
+    for key, value in given.items():
+        name, default = f"{prefix}{key}", defaults.get(key)
+        if _has_fixed_keys(name, default):
+            section = {} if value is None else DICT.apply(name, value)
+            kept[key] = _without_empty_sections(defaults[key], section, f"{name}.")
+        elif not (value is None and key in defaults and name in {*_FREE_FORM, "env_wrappers"}):
+            kept[key] = value
+    return kept
 
 
 def _copy_containers(value: Any) -> Any:
@@ -317,7 +363,7 @@ def dotted_keys(config: Mapping[str, Any], prefix: str = "") -> list[str]:
     keys = []
     for key, value in config.items():
         keys.append(name := f"{prefix}{key}")
-        if isinstance(value, Mapping) and name not in _FREE_FORM:
+        if _has_fixed_keys(name, value):
             keys += dotted_keys(value, f"{name}.")
     return keys
 
@@ -336,5 +382,5 @@ def _missing_from(defaults: Mapping[str, Any], given: Any, prefix: str) -> Itera
         name = f"{prefix}{key}"
         if key not in defaults:
             yield name
-        elif isinstance(defaults[key], Mapping) and defaults[key] and name not in _FREE_FORM:
+        elif _has_fixed_keys(name, defaults[key]):
             yield from _missing_from(defaults[key], value, f"{name}.")

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 EXTRA_PACKAGES = ("numpy", "gymnasium", "lz4", "psutil", "rich", "safetensors", "torch", "yaml")
 
-_LONGEST_VALUE = 160
+_LONGEST_VALUE, _MOST_LISTED = 160, 50
 
 
 class ConfigError(ValueError):
@@ -60,7 +60,8 @@ def listing(kind: str, hints: Mapping[str, str]) -> str:
         [(name, hint)] = hints.items()
         return f"{kind} {shown(name)}{hint}"
     items = [shown(name) + (hint and f" ({hint[2:]})") for name, hint in hints.items()]
-    return f"{kind}s {', '.join(items)}"
+    more = f" and {len(items) - _MOST_LISTED} more" if len(items) > _MOST_LISTED else ""
+    return f"{kind}s {', '.join(items[:_MOST_LISTED])}{more}"
 
 
 def missing_extra(package: str, extra: str) -> ModuleNotFoundError:

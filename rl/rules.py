@@ -1,12 +1,13 @@
 """What a setting may be, and the error that says so when it is not."""
 
 import math
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from rl.errors import ConfigError, suggestion
+from rl.errors import ConfigError, shown, suggestion
 
 
 @dataclass(frozen=True)
@@ -20,14 +21,20 @@ class Rule:
 
     def apply(self, name: str, value: Any) -> Any:
         if not self.accepts(value):
+            if _overflows(value):
+                raise ConfigError(f"{name} is too large: {shown(value)}")
             hint = suggestion(value, self.choices)
-            raise ConfigError(f"{name} must be {self.description}, not {value!r}{hint}")
+            raise ConfigError(f"{name} must be {self.description}, not {shown(value)}{hint}")
         return self.convert(value)
 
 
 def _is_finite(value: Any) -> bool:
     is_number = isinstance(value, Real) and not isinstance(value, bool)
-    return is_number and abs(value) < math.inf
+    return is_number and not _overflows(value) and math.isfinite(value)
+
+
+def _overflows(value: Any) -> bool:
+    return isinstance(value, int) and abs(value) > sys.float_info.max
 
 
 def integer(least: int) -> Rule:

@@ -5,32 +5,47 @@ and `run(args)`, which returns the exit status. Each imports what is heavy only 
 """
 
 import argparse
+import re
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
 from rl import runtime
-from rl.errors import ConfigError, unknown
+from rl._other_libraries import flag_hint
+from rl.algorithms.registry import ALGORITHMS, trainer_class
+from rl.config import dotted_keys
+from rl.errors import ConfigError, listing, shortened, shown, unknown
 
 _COMMANDS = ("train", "evaluate", "export", "plot")
 
 _BAD_INPUT, _INTERRUPTED = 2, 130
+# A list of many keys can be long. A line longer than that is quoting a value, and is cut short.
+_LONGEST_LINE, _CUT_LINE = 5000, 600
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
+    usual_format = warnings.formatwarning
+    warnings.formatwarning = lambda message, *_, **__: _line("warning", message)
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
         return int(args.run(args))
     except (ConfigError, ModuleNotFoundError) as error:
-        print("rl: error:", *str(error).split(), file=sys.stderr)
+        sys.stderr.write(_line("error", error))
         return _BAD_INPUT
     except KeyboardInterrupt:
         print("rl: interrupted", file=sys.stderr)
         return _INTERRUPTED
     finally:
         runtime.shutdown()
+        warnings.formatwarning = usual_format
+
+
+def _line(kind: str, message: object) -> str:
+    text = " ".join(str(message).split())
+    return f"rl: {kind}: {shortened(text, _CUT_LINE) if len(text) > _LONGEST_LINE else text}\n"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -50,9 +65,18 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
         command.set_defaults(run=module.run)
         module.add_arguments(command)
     args, extra = parser.parse_known_args(argv)
-    if extra and extra[0].startswith("-"):
-        options = commands.choices[args.command]._option_string_actions
-        raise unknown("option", extra[0].partition("=")[0], options)
+    if strangers := [word.partition("=")[0] for word in extra if re.match("--?[A-Za-z]", word)]:
+        flags = commands.choices[args.command]._option_string_actions
+        keys = _config_keys(getattr(args, "algorithm", None)) if "--set" in flags else []
+        hints = {flag: flag_hint(flag, flags, keys) for flag in strangers}
+        raise ConfigError(listing("unknown option", hints))
     if extra:
-        raise ConfigError(f"unexpected argument {extra[0]!r}")
+        raise ConfigError(f"unexpected argument {shown(extra[0])}")
     return args
+
+
+def _config_keys(algorithm: str | None) -> list[str]:
+    """Those of a built-in algorithm, or else those of them all."""
+    name = str(algorithm).upper()
+    names = [name] if name in ALGORITHMS else ALGORITHMS
+    return [key for each in names for key in dotted_keys(trainer_class(each).default_config)]

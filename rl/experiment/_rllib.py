@@ -2,22 +2,24 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from rl.algorithms.registry import ALGORITHMS, trainer_class
 from rl.config import COMMON_CONFIG, Config, unknown_keys
 from rl.errors import ConfigError, listing, shown, suggestion
 from rl.experiment import _rllib_keys as keys
+from rl.experiment import limits
 from rl.rules import NON_NEGATIVE, integer
 
-_OWN_SECTIONS = ("config", "stop", "checkpoint", "env", "algorithm")
-_TUNE_KEYS = (
-    *("run", "env", "stop", "config", "num_samples", "resources_per_trial", "restore"),
-    *("checkpoint_freq", "keep_checkpoints_num", "checkpoint_score_attr"),
+_OWN_SECTIONS = ("config", "stop", "checkpoint")
+_UNCHANGED = (
+    *("stop", "num_samples"),
+    *("metric", "mode", "seeds", "halvings", "search", "cpus_per_trial"),  # ours, not Tune's
 )
-_LIMITS = (
-    *("episode_reward_mean", "timesteps_total", "training_iteration", "time_total_s"),
-    *("episodes_total", "episode_len_mean"),
+_TUNE_KEYS = (
+    *("run", "env", "config", "resources_per_trial", "restore", *_UNCHANGED),
+    *("checkpoint_freq", "keep_checkpoints_num", "checkpoint_score_attr"),
 )
 _LISTS, _RANGES = ("grid_search", "choice"), ("uniform", "loguniform")
 _ATARI_SIDE, _ATARI_STACK = 84, 4
@@ -29,7 +31,11 @@ def named_experiments(document: Any) -> dict[str, dict[str, Any]] | None:
     One error names every key that cannot be honoured. One warning names what is done otherwise
     here without a change to what is learned.
     """
-    if not (isinstance(document, dict) and any(map(_is_experiment, document.items()))):
+    if not isinstance(document, dict) or "algorithm" in document:
+        return None
+    if "run" in document and not _is_experiment(("run", document["run"])):
+        document = {"": document}
+    if "env" in document or not any(map(_is_experiment, document.items())):
         return None
     experiments, refused, notes = {}, {}, {}
     for name, given in document.items():
@@ -52,6 +58,12 @@ def _is_experiment(item: tuple[Any, Any]) -> bool:
     name, value = item
     marks = {"run"} if name in _OWN_SECTIONS else {"run", "env", "config", "stop"}
     return isinstance(value, dict) and bool(marks & value.keys())
+
+
+def _tune_hint(key: Any) -> str:
+    if key in COMMON_CONFIG:
+        return "; a trainer's settings go under 'config'"
+    return suggestion(keys.RENAMED_IN_TUNE.get(key, key), _TUNE_KEYS)
 
 
 def _marker(value: Any) -> str | None:
@@ -87,10 +99,11 @@ class _Translation:
 
     def experiment(self, given: Mapping[str, Any]) -> dict[str, Any]:
         rest = self._needed({k: v for k, v in given.items() if v is not None}, keys.TUNE, "")
-        self.refused |= {str(k): suggestion(k, _TUNE_KEYS) for k in rest if k not in _TUNE_KEYS}
-        document = {key: rest[key] for key in ("stop", "num_samples") if key in rest}
+        self.refused |= {str(key): _tune_hint(key) for key in rest if key not in _TUNE_KEYS}
+        document = {key: rest[key] for key in _UNCHANGED if key in rest}
         if isinstance(stop := rest.get("stop"), dict) and not _marker(stop):
-            self.refused |= {f"stop.{k}": suggestion(k, _LIMITS) for k in stop if k not in _LIMITS}
+            strangers = [key for key in stop if key not in limits.RULES]
+            self.refused |= {f"stop.{key}": suggestion(key, limits.RULES) for key in strangers}
         if "run" in rest:
             document["algorithm"] = rest["run"]
         if "env" in rest:
@@ -99,7 +112,8 @@ class _Translation:
         if resources := rest.get("resources_per_trial"):
             cpus, gpus = self._resources(resources)
             document |= {"cpus_per_trial": cpus} if cpus else {}
-            config = _each(config, lambda each: {"num_gpus": gpus, **each}) if gpus else config
+            if gpus:
+                config = _each(config, partial(_with_gpus, gpus))
         document["config"] = self._for_every_algorithm(rest.get("run"), config)
         return document | self._checkpoints(rest)
 
@@ -121,7 +135,7 @@ class _Translation:
             if kind in totals and NON_NEGATIVE.accepts(amount):
                 totals[kind] += amount
             elif amount:
-                self.refused[f"resources_per_trial.{key}"] = "; only numbers of cpu and gpu are"
+                self.refused[f"resources_per_trial.{key}"] = "; only cpu and gpu can be claimed"
         return totals["cpu"], totals["gpu"]
 
     def _checkpoints(self, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -144,16 +158,17 @@ class _Translation:
             defaults = trainer_class(spelled).default_config if spelled in ALGORITHMS else None
             if defaults is None and name is not None and ":" not in str(name):
                 self.refused["run"] = f"; {shown(name)} is not one of {', '.join(ALGORITHMS)}"
-            configs.append(_each(config, lambda each: self._config(each, defaults, "config.")))  # noqa: B023
+            configs.append(_each(config, partial(self._config, defaults=defaults)))
         if any(other != configs[0] for other in configs):
             self.refused["run"] = "; these algorithms need different configs, so name each apart"
         return configs[0] if configs else config
 
-    def _config(self, given: Any, defaults: Config | None, prefix: str) -> Any:
+    def _config(self, given: Any, defaults: Config | None, prefix: str = "config.") -> Any:
         """Without `defaults` the algorithm is not known yet, and its trainer checks the keys."""
         if not isinstance(given, dict):
             return given
-        config = self._needed(given, keys.CONFIG, prefix, defaults or COMMON_CONFIG)
+        lacking = {k: v for k, v in keys.BUILT_IN.items() if defaults and k not in defaults}
+        config = self._needed(given, keys.COMMON | lacking, prefix)
         for key, change in {
             "env": self._env,
             "observation_filter": keys.current_filter,
@@ -182,23 +197,16 @@ class _Translation:
                 self.refused |= {prefix + name: hint for name, hint in strangers.items()}
 
     def _needed(
-        self,
-        given: Mapping[str, Any],
-        table: Mapping[str, keys.Absent],
-        prefix: str,
-        ours: Mapping[str, Any] | None = None,
+        self, given: Mapping[str, Any], table: Mapping[str, keys.Absent], prefix: str
     ) -> dict[str, Any]:
-        """`given` without the keys of `table`, which are checked. `ours` has keys to leave."""
-        rest = {}
+        """`given` without the keys of `table`, whose values are checked."""
         for key, value in given.items():
-            if key not in table or (key in (ours or {}) and key != "use_pytorch"):
-                rest[key] = value
-            elif not table[key].is_idle(list(_options(value))):
+            if key in table and any(each not in table[key].idle for each in _options(value)):
                 if table[key].is_refused:
                     self.refused[f"{prefix}{key}"] = f"; {table[key].reason}"
                 else:
                     self.notes.append(f"{key} has no effect ({table[key].reason})")
-        return rest
+        return {key: value for key, value in given.items() if key not in table}
 
     def _model(self, given: Any, prefix: str) -> Any:
         if not isinstance(given, dict):
@@ -252,6 +260,10 @@ class _Translation:
             *([{"ClipReward": {"min_reward": -1, "max_reward": 1}}] if clips else []),
             *config.get("env_wrappers", []),
         ]
+
+
+def _with_gpus(count: float, config: Any) -> Any:
+    return {"num_gpus": count, **config} if isinstance(config, dict) else config
 
 
 def _unpadded_at_the_end(filters: Any) -> Any:

@@ -4,17 +4,16 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from gymnasium.envs.registration import find_highest_version, registry
+
 
 @dataclass(frozen=True)
 class Absent:
-    """A key that we lack. Its `idle` values ask for what happens here anyway; None means all."""
+    """A key that we lack. Its `idle` values ask for what happens here anyway."""
 
-    idle: tuple[Any, ...] | None = None
-    reason: str = ""
+    idle: tuple[Any, ...]
+    reason: str
     is_refused: bool = False
-
-    def is_idle(self, values: list[Any]) -> bool:
-        return self.idle is None or all(value in self.idle for value in values)
 
 
 def _only(*idle: Any, reason: str) -> Absent:
@@ -29,26 +28,34 @@ def _unused(*idle: Any, reason: str) -> Absent:
 
 def _moot(names: str) -> dict[str, Absent]:
     """These tune a feature that another key must turn on, and that key is refused."""
-    return dict.fromkeys(names.split(), Absent())
+    return dict.fromkeys(names.split(), _unused(reason="it tunes a feature that is off"))
 
 
 _RELU = _only("relu", reason="set model.fcnet_activation, which is for every layer")
 _TORCH = "the framework is always torch"
 _OFFLINE = "there is no offline data"
-_NO_SYNC = _only(reason="the run's folder is not uploaded")
+_NO_UPLOAD = _only("", reason="the run's folder is not uploaded")
 
+RENAMED_IN_TUNE = {
+    "alg": "run",
+    "algorithm": "run",
+    "num_trials": "num_samples",
+    "repeat": "num_samples",
+    "resources": "resources_per_trial",
+    "trial_resources": "resources_per_trial",
+}
 TUNE = {
     "checkpoint_at_end": _unused(True, reason="a run always saves at its end"),
     "export_formats": _only([], reason="use rl export afterwards"),
     "local_dir": _unused("", reason="--out names the folder"),
     "max_failures": _unused(0, reason="a trial that fails is not started again"),
-    "sync_function": _NO_SYNC,
-    "upload_dir": _only("", reason=_NO_SYNC.reason),
+    "sync_function": _NO_UPLOAD,
+    "upload_dir": _NO_UPLOAD,
+    "scheduler": _only(reason="halvings stops weak trials early"),
     "verbose": _unused(reason="there is one form of progress"),
 }
 
-CONFIG = {
-    # Every algorithm
+COMMON = {
     "collect_metrics_timeout": _unused(180, reason="sample_timeout_s limits waiting"),
     "compress_observations": _unused(False, reason="it changes only the use of memory"),
     "custom_resources_per_worker": _only({}, None, reason="workers claim only CPUs"),
@@ -74,6 +81,10 @@ CONFIG = {
     "use_pytorch": _unused(True, reason=_TORCH),
     **_moot("input_evaluation postprocess_inputs shuffle_buffer_size remote_env_batch_wait_ms"),
     **_moot("output_compress_columns output_max_file_size"),
+}
+
+# Each holds for the built-in algorithms that have no such key.
+BUILT_IN = {
     # PPO, IMPALA and APPO
     "entropy_coeff_schedule": _only(None, reason="entropy_coeff is constant"),
     "learner_queue_timeout": _unused(300, reason="sample_timeout_s limits waiting"),
@@ -101,7 +112,7 @@ CONFIG = {
     "policy": _only("GaussianLatentSpacePolicy", reason="the network follows from the spaces"),
     "soft_q": _only(False, reason="DQN explores with epsilon alone"),
     "use_huber": _only(False, reason="the critic's loss is the squared error"),
-    "use_state_preprocessor": _unused(False, True, reason=""),
+    "use_state_preprocessor": _unused(True, False, reason="model always sets the trunk"),
     **_moot("v_min v_max sigma0 softmax_temp huber_threshold"),
     **_moot("exploration_fraction exploration_final_scale exploration_final_eps"),
 }
@@ -139,25 +150,19 @@ GREEDY = (
     ("explore", False),
 )
 
-_MUJOCO = (
-    "Ant|HalfCheetah|Hopper|Humanoid|HumanoidStandup|InvertedDoublePendulum|InvertedPendulum"
-    "|Pusher|Reacher|Swimmer|Walker2d"
-)
-_RETIRED_ENVS = {
-    r"(Pendulum|FrozenLake|FrozenLake8x8|Blackjack|CliffWalking)-v0": r"\1-v1",
-    r"(LunarLander|LunarLanderContinuous|BipedalWalker|BipedalWalkerHardcore)-v2": r"\1-v3",
-    r"CarRacing-v[012]": "CarRacing-v3",
-    r"Taxi-v[23]": "Taxi-v4",
-    rf"({_MUJOCO})-v[123]": r"\1-v5",
-    r"(\w+)Deterministic-(v[04])": r"\1NoFrameskip-\2",
-}
-
 
 def current_env(name: str) -> str:
-    """The id that gymnasium has today for one of gym's."""
-    for old, new in _RETIRED_ENVS.items():
-        if found := re.fullmatch(old, name):
-            return found.expand(new)
+    """The id that gymnasium has today for one of gym's that it no longer makes."""
+    if game := re.fullmatch(r"(\w+)Deterministic-(v[04])", name):
+        return f"{game[1]}NoFrameskip-{game[2]}"  # the preset skips the same four frames
+    is_made = name in registry and "mujoco_py" not in str(registry[name].entry_point)
+    parts = re.fullmatch(r"(\w+)-v([0-9])", name)
+    if (
+        parts
+        and not is_made
+        and (newest := find_highest_version(None, parts[1]) or 0) > int(parts[2])
+    ):
+        return f"{parts[1]}-v{newest}"
     return name
 
 

@@ -1,6 +1,5 @@
 """YAML and JSON as people and their editors write them, read into plain values or refused."""
 
-import codecs
 import json
 import math
 import re
@@ -10,20 +9,14 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from rl.errors import ConfigError
+from rl.errors import ConfigError, shortened, shown
 
 _MAX_BYTES = 1_000_000
 _MAX_DEPTH = 32
+_MAX_DIGITS = 1000
 _TOO_LARGE = "larger than 1 MB"
 _TOO_DEEP = f"nested more than {_MAX_DEPTH} deep"
 
-# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 # Text pasted from a web page has no-break spaces in its indents, after its keys and dashes, and
 # in its one-line lists. Those within quotes are the user's own.
 _LAYOUT = re.compile(
@@ -63,11 +56,10 @@ def read_document(path: Path) -> Any:
 
 
 def _decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8")
     # Bytes of another encoding do no harm in a comment. `_checked_text` refuses them elsewhere.
-    text = data.decode(encoding, errors="replace").lstrip("\ufeff").rstrip("\x1a")
+    text = data.decode(json.detect_encoding(data), "replace").lstrip("\ufeff").rstrip("\x1a")
     if "\0" in text:
-        raise ConfigError("not text in UTF-8, or in UTF-16 with a byte-order mark")
+        raise ConfigError("not text in UTF-8 or UTF-16")
     text = re.sub("\r+\n?", "\n", text)
     return _LAYOUT.sub(lambda layout: _QUOTED_OR_NO_BREAK.sub(_plain_space, layout[0]), text)
 
@@ -78,12 +70,12 @@ def _plain_space(found: re.Match[str]) -> str:
 
 def _checked_text(text: str, keys: _Keys) -> str:
     if "\ufffd" in text:
-        raise _error(keys, f"{text!r} is not UTF-8; save the file as UTF-8")
+        raise _error(keys, f"{shown(text)} is not UTF-8; save the file as UTF-8")
     return text
 
 
 def _error(keys: _Keys, cause: str) -> ConfigError:
-    return ConfigError(f"{'.'.join(map(str, keys))}: {cause}" if keys else cause)
+    return ConfigError(f"{shortened('.'.join(map(str, keys)), 200)}: {cause}" if keys else cause)
 
 
 def _syntax_error(text: str, line: int, cause: str) -> ConfigError:
@@ -236,6 +228,8 @@ def _scalar(event: Any, keys: _Keys) -> Any:
         return text
     if tag not in (None, "bool", "float", "int", "null"):
         raise _unsupported_tag(event.tag, keys)
+    if len(text) > _MAX_DIGITS and (_INTEGER.fullmatch(text) or _BASED_INTEGER.fullmatch(text)):
+        raise _error(keys, f"a number of more than {_MAX_DIGITS} digits is too large")
     if _INTEGER.fullmatch(text) and tag != "float":
         return int(text)
     if _FLOAT.fullmatch(text):
