@@ -10,10 +10,13 @@ from rl.checkpoints import CheckpointError, Description, describe
 from rl.checkpoints.folders import PathLike
 from rl.checkpoints.values import Code, Unsaved, by_name
 from rl.config import merge
+from rl.errors import ConfigError
 from rl.optimizers.base import PolicyOptimizer
 from rl.rollout.worker_set import WorkerSet
 from rl.training.restoring import Opening
 from rl.training.trainer import Trainer
+
+_ON_THE_CPU_ALONE = {"device": "cpu", "num_learners": 1}
 
 
 def load_trainer(
@@ -45,7 +48,10 @@ def open_checkpoint(
 def load_to_act(
     path: PathLike, trust_code: bool, overrides: Mapping[str, Any] | None = None
 ) -> Trainer:
-    """Like `load_trainer`, but on the CPU and with no actors. It acts, and cannot train."""
+    """Like `load_trainer`, but on the CPU and with no actors. It acts, and cannot train.
+
+    `overrides` also win over the checkpoint's `evaluation_config`.
+    """
     hooks = {
         "make_workers": lambda _, env_creator, policy, config: WorkerSet(
             env_creator, policy, config
@@ -53,7 +59,15 @@ def load_to_act(
         "make_policy_optimizer": lambda workers, _: _Idle(workers),
         "after_init": None,
     }
-    overrides = merge(overrides or {}, {"device": "cpu", "num_learners": 1})
+    overrides = merge(overrides or {}, {})
+    for key, fixed in (("num_workers", 0), *_ON_THE_CPU_ALONE.items()):
+        if overrides.pop(key, fixed) != fixed:
+            raise ConfigError(f"{key} cannot be set: the policy acts in this process, on the CPU")
+    if overrides:
+        shadowed = {*describe(path).config["evaluation_config"], "num_envs_per_worker"}
+        own = {key: value for key, value in overrides.items() if key in shadowed}
+        overrides = merge({"evaluation_config": own}, overrides)
+    overrides |= _ON_THE_CPU_ALONE
     return _load(path, None, trust_code, overrides, Opening(fork=False), hooks)
 
 

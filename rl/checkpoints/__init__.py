@@ -1,4 +1,4 @@
-"""Checkpoints on disk: data alone, written atomically. docs/checkpoints.md gives the format."""
+"""Checkpoints on disk: data alone, written atomically. See docs/reference/checkpoint-format.md."""
 
 from rl.checkpoints.description import Description, describe
 from rl.checkpoints.errors import CheckpointError

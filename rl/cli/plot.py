@@ -11,7 +11,13 @@ _X_AXES = {"steps": (STEPS, "env steps"), "time": ("time_total_s", "training tim
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("runs", metavar="DIR", nargs="+", type=Path, help="a run's folder, or a folder of runs")
+    add(
+        "runs",
+        metavar="DIR",
+        nargs="+",
+        type=Path,
+        help="a run's folder, or a folder of runs, such as a sweep's",
+    )
     add("--out", metavar="FILE", type=Path, required=True, help="a .png, .svg or .pdf to write")
     add("--x", choices=_X_AXES, default="steps", help="default: %(default)s")
     add("--y", metavar="KEY", default=REWARD, help="a result's dotted key; default: %(default)s")

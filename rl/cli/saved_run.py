@@ -1,17 +1,19 @@
 """What the commands that use a trained policy share."""
 
 import argparse
-import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from rl.errors import EXTRA_PACKAGES, ConfigError, require
+from rl.errors import EXTRA_PACKAGES, require
+from rl.training._output import write
 
 if TYPE_CHECKING:
     from rl.training.trainer import Trainer
+
+__all__ = ["add_arguments", "opened", "write"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,27 +23,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 @contextmanager
-def opened(args: argparse.Namespace) -> Iterator["Trainer"]:
+def opened(
+    args: argparse.Namespace, overrides: Mapping[str, Any] | None = None
+) -> Iterator["Trainer"]:
     """The trainer, with no actors. What an env prints meanwhile goes to stderr."""
     require("rl", *EXTRA_PACKAGES)
     from rl.algorithms.loading import load_to_act
 
-    with redirect_stdout(sys.stderr), load_to_act(args.checkpoint, args.trust_code) as trainer:
+    with (
+        redirect_stdout(sys.stderr),
+        load_to_act(args.checkpoint, args.trust_code, overrides) as trainer,
+    ):
         yield trainer
-
-
-def write(path: Path, content: bytes) -> None:
-    """A failure leaves any earlier file as it was."""
-    partial = path.parent / f".{path.name}.{os.getpid()}"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists() and not path.is_file():
-            path.write_bytes(content)
-        else:
-            partial.write_bytes(content)
-            partial.replace(path)
-    except OSError as error:
-        raise ConfigError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()

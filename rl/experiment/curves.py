@@ -1,7 +1,8 @@
 """Learning curves from runs' folders, with the seeds of one config gathered."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from rl.errors import ConfigError, unknown
+from rl.experiment._labels import labels
 from rl.experiment.results import RESULTS, numbers_in, read_results
 from rl.experiment.spec import CONFIG, Experiment, read_experiment
 
 _MOST_POINTS = 500
-_MOST_KEYS_IN_LABEL = 3
 
 
 @dataclass(frozen=True)
@@ -41,60 +42,62 @@ class Seeds:
 
 
 def gather(folders: Iterable[Path], x_key: str, y_key: str) -> list[Seeds]:
-    """A folder is a run's, or holds runs' folders."""
+    """A folder is a run's, or holds runs' folders. A run with no curve brings a warning."""
     runs = {run.resolve(): run for folder in folders for run in _runs_in(folder)}
-    groups: dict[str, tuple[str, dict[str, str], list[Curve]]] = {}
-    for run in runs.values():
+    panels: dict[str, dict[str, tuple[Path, dict[str, Any], list[Curve]]]] = {}
+    for run, curve in _curves(runs.values(), x_key, y_key).items():
         known = (run / CONFIG).exists()
         experiment = (
             read_experiment(run / CONFIG, any_algorithm=True) if known else Experiment(str(run))
         )
-        settings = _flat({**experiment.config, "seed": None})
-        settings["algorithm"] = str(experiment.algorithm)
-        env = experiment.config.get("env", "")
-        group = groups.setdefault(json.dumps(settings, sort_keys=True), (env, settings, []))
-        group[2].append(_curve(run, x_key, y_key))
-    return [
-        Seeds(env, _label(settings, [s for e, s, _ in groups.values() if e == env]), curves)
-        for env, settings, curves in groups.values()
-    ]
+        settings = {**_flat(experiment.config), "seed": None, "algorithm": experiment.algorithm}
+        panel = panels.setdefault(str(experiment.config.get("env", "")), {})
+        identity = json.dumps(settings, sort_keys=True, default=str)
+        panel.setdefault(identity, (run, settings, []))[2].append(curve)
+    groups = []
+    for env, panel in panels.items():
+        firsts, configs, curves = zip(*panel.values(), strict=True)
+        names = labels(configs, [str(run) for run in firsts])
+        groups += [Seeds(env, name, own) for name, own in zip(names, curves, strict=True)]
+    return groups
 
 
 def _runs_in(folder: Path) -> list[Path]:
+    """Also those that failed before their first result."""
     if (folder / RESULTS).exists():
         return [folder]
-    if runs := sorted(path.parent for path in folder.glob(f"*/{RESULTS}")):
-        return runs
-    raise ConfigError(f"{folder} holds no run: there is no {folder / RESULTS}")
+    found = {path.parent for name in (RESULTS, CONFIG) for path in folder.glob(f"*/{name}")}
+    if not (found or (folder / CONFIG).exists()):
+        raise ConfigError(f"{folder} holds no run: there is no {folder / RESULTS}")
+    return sorted(found) or [folder]
 
 
-def _curve(run: Path, x_key: str, y_key: str) -> Curve:
-    results = read_results(run / RESULTS)
-    rows = [numbers_in(result, ".") for result in results]
-    points = [(row[x_key], row[y_key]) for row in rows if x_key in row and y_key in row]
-    if points:
-        return Curve(*np.array(points, float).T)
-    if not results or y_key in results[-1]:
-        raise ConfigError(f"{run / RESULTS} has no number for {y_key} yet")
-    keys = {key for row in rows for key in row}
-    raise ConfigError(f"{run / RESULTS}: {unknown('result', y_key, keys)}")
+def _curves(runs: Iterable[Path], x_key: str, y_key: str) -> dict[Path, Curve]:
+    curves, lacks, keys, is_known = {}, [], set[str](), False
+    for run in runs:
+        results = read_results(run / RESULTS) if (run / RESULTS).exists() else []
+        rows = [numbers_in(result, ".") for result in results]
+        if points := [(row[x_key], row[y_key]) for row in rows if x_key in row and y_key in row]:
+            curves[run] = Curve(*np.array(points, float).T)
+        else:
+            lacks.append(
+                f"{run} has no number for {y_key} yet" if rows else f"{run} has no results"
+            )
+            keys.update(*rows)
+            is_known |= any(y_key in result for result in results)
+    if not curves:
+        raise unknown("result", y_key, keys) if keys and not is_known else ConfigError(lacks[0])
+    for lack in lacks:
+        warnings.warn(f"{lack}, so it is left out", stacklevel=3)
+    return curves
 
 
-def _flat(config: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
-    flat: dict[str, str] = {}
+def _flat(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         if isinstance(value, Mapping):
             flat |= _flat(value, f"{prefix}{key}.")
         else:
-            flat[f"{prefix}{key}"] = f"{value:.12g}" if isinstance(value, float) else str(value)
+            is_whole = isinstance(value, float) and value.is_integer() and abs(value) < 1e9
+            flat[f"{prefix}{key}"] = int(value) if is_whole else value
     return flat
-
-
-def _label(settings: Mapping[str, str], in_panel: Sequence[Mapping[str, str]]) -> str:
-    """The algorithm, and the settings that tell this config from the others of that algorithm."""
-    peers = [other for other in in_panel if other["algorithm"] == settings["algorithm"]]
-    keys = [key for key in settings if any(peer.get(key) != settings[key] for peer in peers)]
-    words = [f"{key}={settings[key]}" for key in keys[:_MOST_KEYS_IN_LABEL]]
-    if len(keys) > _MOST_KEYS_IN_LABEL:
-        words.append(f"... #{peers.index(settings) + 1}")
-    return " ".join([settings["algorithm"], *words])

@@ -1,4 +1,7 @@
-"""Weights in safetensors files, which hold no code. Their nesting is kept in the metadata."""
+"""Weights in safetensors files, which hold no code. Their nesting is kept in the metadata.
+
+A folder's files are ranked by generation and then by epoch, as in `rl.checkpoints.folders`.
+"""
 
 import json
 import os
@@ -18,6 +21,7 @@ with explain_missing_extra():
     from safetensors.numpy import save
 
 _FILE_NAME = re.compile(r"model_(\d+)\.safetensors")
+_GENERATION_MARK = re.compile(r"model_(\d+)\.generation-(\d+)")
 
 
 def save_weights(weights: Any, folder: Path, epoch: int) -> Path:
@@ -27,22 +31,24 @@ def save_weights(weights: Any, folder: Path, epoch: int) -> Path:
     content = save(arrays, metadata={"layout": json.dumps(layout)})
     folder.mkdir(parents=True, exist_ok=True)
     path, partial = folder / f"model_{epoch}.safetensors", folder / f".{uuid.uuid4().hex}.partial"
+    generation, reached, _ = max(_ranked(folder), default=(0, 0, ""))
+    generation += epoch < reached
     try:
         partial.write_bytes(content)
         os.replace(partial, path)
+        if generation:
+            (folder / f"model_{epoch}.generation-{generation}").touch()
     finally:
         partial.unlink(missing_ok=True)
     return path
 
 
 def load_weights(path: Path) -> Any:
-    """The weights in a file, or in a folder's file of the highest epoch."""
+    """The weights in a file, or in the file that was saved last in a folder."""
     if path.is_dir():
-        matches = filter(None, map(_FILE_NAME.fullmatch, os.listdir(path)))
-        epochs = {int(match[1]): match[0] for match in matches}
-        if not epochs:
+        if not (files := _ranked(path)):
             raise FileNotFoundError(f"{path} holds no file named model_EPOCH.safetensors")
-        path /= epochs[max(epochs)]
+        path /= max(files)[2]
     if not path.exists():
         raise FileNotFoundError(f"there is no saved model at {path}")
     try:
@@ -52,6 +58,15 @@ def load_weights(path: Path) -> Any:
         return _rebuild(json.loads(metadata["layout"]), arrays) if "layout" in metadata else arrays
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is not a readable safetensors file: {error}") from error
+
+
+def _ranked(folder: Path) -> list[tuple[int, int, str]]:
+    """The generation, epoch and name of each model file."""
+    names = os.listdir(folder)
+    marks = sorted((int(m[1]), int(m[2])) for m in map(_GENERATION_MARK.fullmatch, names) if m)
+    generations = dict(marks)
+    files = filter(None, map(_FILE_NAME.fullmatch, names))
+    return [(generations.get(int(file[1]), 0), int(file[1]), file[0]) for file in files]
 
 
 def _flatten(value: Any, name: str, arrays: dict[str, np.ndarray]) -> tuple[str, Any]:

@@ -90,20 +90,15 @@ class Comparison:
         """The settings that explain why the weights did not fit."""
         return list(self._differences(_SHAPING))
 
-    def refuse_idle_lr(self) -> None:
-        """A new `lr` must not be one that other settings leave without effect."""
+    def refuse_idle_settings(self) -> None:
+        """A new value must not be one that other settings leave without effect."""
         for name in self._trainer.workers.local_worker().policies_to_train:
-            if not self.changed(name, ["lr"]):
-                continue
             config = _of_policy(self._trainer.config, name)
-            own_rates = [key for key in ("actor_lr", "critic_lr", "alpha_lr") if key in config]
-            if config["lr_schedule"]:
-                cause = "lr_schedule sets the learning rate; give lr_schedule=None as well"
-            elif own_rates and all(config[key] is not None for key in own_rates):
-                cause = f"{' and '.join(own_rates)} are set; change those"
-            else:
-                continue
-            raise CheckpointError(f"a new lr would have no effect on {self._saved.path}: {cause}")
+            for key, cause in _overruled(config).items():
+                if self.changed(name, [key]):
+                    raise CheckpointError(
+                        f"a new {key} would have no effect on {self._saved.path}: {cause}"
+                    )
 
     def _differences(self, keys: Iterable[str]) -> Iterator[str]:
         for name in self._trainer.workers.local_worker().policy_map:
@@ -123,6 +118,25 @@ def outline_spaces(trainer: Trainer) -> dict[str, Any]:
 def algorithm_name(cls: type[Trainer]) -> str:
     """That of the class which `build_trainer` or `with_updates` made, also for its subclasses."""
     return next(base for base in cls.__mro__ if "_hooks" in vars(base)).__name__
+
+
+def _overruled(config: Mapping[str, Any]) -> dict[str, str]:
+    """The settings whose place another takes, each with the way out."""
+    keys = {
+        "sgd_minibatch_size" if name == "sgd_batch_size" else name: name
+        for name in config["optimizer"]
+    }
+    found = {
+        key: f"optimizer.{name} takes its place; change that"
+        for key, name in keys.items()
+        if key in config and config[key] != config["optimizer"][name]
+    }
+    own_rates = [key for key in ("actor_lr", "critic_lr", "alpha_lr") if key in config]
+    if config["lr_schedule"]:
+        found["lr"] = "lr_schedule sets the learning rate; give lr_schedule=None as well"
+    elif own_rates and all(config[key] is not None for key in own_rates):
+        found["lr"] = f"{' and '.join(own_rates)} take its place; change those"
+    return found
 
 
 def _its(policy_id: str) -> str:

@@ -1,4 +1,4 @@
-"""Greedy episodes on envs and a policy of their own, which leave training as it was."""
+"""Episodes on envs and a policy of their own, which leave training as it was."""
 
 from typing import Any
 
@@ -6,7 +6,8 @@ from rl.config import Config, resolve
 from rl.envs.creation import EnvCreator, as_env_creator
 from rl.errors import ConfigError
 from rl.policy.base import Policy
-from rl.policy.protocols import Explores
+from rl.policy.protocols import Explores, ExploresUniformly
+from rl.rollout.filters import MeanStdFilter
 from rl.rollout.metrics import summarize
 from rl.rollout.worker import RolloutWorker
 from rl.rollout.worker_set import WorkerSet
@@ -40,6 +41,9 @@ class Evaluator:
             env_creator = as_env_creator(self._config["env"])
         with globals_preserved():
             self.workers = WorkerSet(env_creator, policy, self._config)
+        for each in self.workers.local_worker().filters.values():
+            if isinstance(each, MeanStdFilter):
+                each._is_frozen = True
 
     def copy_from(self, learner: RolloutWorker) -> None:
         worker = self.workers.local_worker()
@@ -50,9 +54,17 @@ class Evaluator:
             if isinstance(policy, Explores):
                 policy.set_epsilon(0.0)
 
-    def run(self, episodes: int, iteration: int) -> dict[str, Any]:
+    def explore_like(self, learner: RolloutWorker) -> None:
+        for name, policy in self.workers.local_worker().policy_map.items():
+            trained = learner.get_policy(name)
+            if isinstance(policy, Explores):
+                policy.set_epsilon(getattr(trained, "cur_epsilon", 1.0))
+            if isinstance(policy, ExploresUniformly):
+                policy.set_pure_exploration_phase(getattr(trained, "_uniform", False))
+
+    def run(self, episodes: int, iteration: int, explore: bool = False) -> dict[str, Any]:
         seed = int(generator(self._config["seed"], Stream.EVALUATION, iteration).integers(2**63))
-        played = self.workers.local_worker().play_greedily(episodes, seed)
+        played = self.workers.local_worker()._play(episodes, seed, explore)
         with globals_preserved():
             seed_globals(seed, 0)
             try:

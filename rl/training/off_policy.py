@@ -137,7 +137,7 @@ def set_exploration(trainer: Trainer, epsilon: float, uniform: bool | None = Non
     """
     remote_workers = trainer.workers.remote_workers()
     if trainer.config["per_worker_exploration"]:
-        epsilons = per_worker_epsilons(len(remote_workers))
+        epsilons = per_worker_epsilons(max(len(remote_workers), 1))
     else:
         epsilons = [epsilon] * max(len(remote_workers), 1)
     setting = {"epsilons": epsilons, "uniform": uniform, "workers": len(remote_workers)}

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from rl import runtime
 from rl.checkpoints import CheckpointError, folders
 from rl.checkpoints.description import from_manifest
+from rl.policy.base import DEFAULT_POLICY_ID
 from rl.policy.gradient_policy import GradientPolicy
 from rl.rollout.worker import RolloutWorker
 from rl.rollout.worker_set import set_wrapper_statistics
@@ -17,6 +18,13 @@ from rl.training.comparison import Comparison
 
 if TYPE_CHECKING:
     from rl.training.trainer import Trainer
+
+_EXPLORATION_SCHEDULE = (
+    "exploration_final_eps",
+    "exploration_fraction",
+    "pure_exploration_steps",
+    "schedule_max_timesteps",
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +44,7 @@ def restore(trainer: Trainer, path: folders.PathLike) -> None:
         if problem := comparison.mismatch():
             raise CheckpointError(f"{path} does not fit this trainer: {problem}")
         if trainer._opening:
-            comparison.refuse_idle_lr()
+            comparison.refuse_idle_settings()
         trainer.optimizer.pause()
         before = driver_state(trainer)
         try:
@@ -56,6 +64,9 @@ def restore(trainer: Trainer, path: folders.PathLike) -> None:
         _restore_remote_workers(trainer, state["remote_workers"])
         if (random := state["local_worker"]["random"]) is not None:
             trainer.workers.local_worker()._resume_sampling(random)
+        if trainer._opening and comparison.changed(DEFAULT_POLICY_ID, _EXPLORATION_SCHEDULE):
+            # Training would see to this, but a trainer that only acts would not.
+            trainer._perform_duties("before_train_step", {})
 
 
 def _keep_own_parts(

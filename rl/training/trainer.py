@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import compress
+from pathlib import Path
 from time import perf_counter
 from typing import Any, ClassVar, SupportsFloat
 
@@ -222,18 +223,26 @@ class Trainer:
             policies = self.workers.local_worker().policy_map.values() if self._duties else ()
             with noting_takeovers(self._duties, policies, self._taken_over):
                 hook(self, *fetches)
-        for duty in self._duties:
-            if name in duty.after and duty.method not in self._taken_over:
-                duty.perform(self, fetches[0] if fetches else {})
+        self._perform_duties(name, fetches[0] if fetches else {})
 
-    def evaluate(self, episodes: int | None = None) -> Result:
-        """The figures of exactly so many greedy episodes, by default `evaluation_num_episodes`."""
+    def _perform_duties(self, occasion: str, fetches: Any) -> None:
+        for duty in self._duties:
+            if occasion in duty.after and duty.method not in self._taken_over:
+                duty.perform(self, fetches)
+
+    def evaluate(self, episodes: int | None = None, *, explore: bool = False) -> Result:
+        """The figures of exactly so many episodes, by default `evaluation_num_episodes`.
+
+        Actions are greedy, or with `explore` as random as they now are in training.
+        """
         if episodes is None:
             episodes = self.config["evaluation_num_episodes"]
         episodes = integer(1).apply("episodes", episodes)
         evaluator = self._ready_evaluator()
+        if explore:
+            evaluator.explore_like(self.workers.local_worker())
         _call(self._hooks.before_evaluate_fn, self)
-        return self._for_every_policy(evaluator.run(episodes, self.iteration))
+        return self._for_every_policy(evaluator.run(episodes, self.iteration, explore))
 
     @property
     def evaluation_workers(self) -> WorkerSet:
@@ -330,6 +339,19 @@ class Trainer:
         """
         self._require_workers("restore")
         restoring.restore(self, checkpoint_path)
+
+    def export(self, path: str | os.PathLike[str], policy_id: str | None = None) -> str:
+        """Write the greedy policy as ONNX for `.onnx`, or else for `torch.export.load`.
+
+        `policy_id` is needed only if there are several policies. It returns the path.
+        """
+        self._require_workers("export")
+        from rl.training.export import write_policy
+
+        self.optimizer.pause()
+        path = Path(path).expanduser()
+        write_policy(self.workers.local_worker(), path, policy_id)
+        return str(path)
 
     def _require_workers(self, action: str) -> None:
         if not hasattr(self, "workers"):

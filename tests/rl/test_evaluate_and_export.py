@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -167,3 +168,57 @@ def test_an_exported_policy_acts_alike_without_the_project(names, tmp_path):
     command = [sys.executable, "-c", WITHOUT_THE_PROJECT]
     printed = subprocess.check_output(command, cwd=tmp_path, text=True)
     assert sorted(printed.split()) == names
+
+
+def evaluated(capsys, *arguments):
+    assert main(["evaluate", *arguments, "--trust-code", "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("cls", [rl.PPOTrainer, rl.DQNTrainer])
+def test_the_seed_chooses_the_episodes_and_exploring_changes_them(cls, tmp_path, capsys):
+    run = saved(tmp_path, cls, "CartPole-v1", observation_filter="MeanStdFilter")
+    own, same, other, exploring, again = (
+        evaluated(capsys, run, *options.split())
+        for options in ("", "--seed 1", "--seed 2", "--explore", "--explore")
+    )
+    assert other != own == same != exploring == again
+
+
+def test_exploring_episodes_teach_the_filter_nothing():
+    with rl.PPOTrainer({**SMALL, **FILTERED}, "CartPole-v1") as trainer:
+        trainer.evaluate(1, explore=True)
+        assert trainer.evaluation_workers.local_worker().filters["default_policy"].count == 0
+
+
+def test_an_endless_env_gets_advice_that_works(tmp_path, capsys):
+    own = {"env_config": {"length": -1}, "evaluation_config": {"horizon": None}}
+    run = saved(tmp_path, rl.PPOTrainer, toys.Counter, **own)
+    assert main(["evaluate", run, "--trust-code", "--set", "sample_timeout_s=0.05"]) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert "--set horizon=N" in line
+    assert evaluated(capsys, run, "--set", "horizon=7")["episode_len_mean"] == 7
+    assert main(["evaluate", run, "--set", "num_workers=2"]) == 2
+    assert "num_workers cannot be set" in capsys.readouterr().err
+
+
+def test_a_files_ending_chooses_its_format_or_brings_a_warning(tmp_path):
+    av = pytest.importorskip("av")
+    source = tmp_path / "odd_walk.py"
+    source.write_text(ENV_FILE.replace("(4, 6, 3)", "(15, 33, 3)"))
+    run = saved(tmp_path / "run", rl.PPOTrainer, f"{source}:Walk")
+    for command, name, start, warning in [
+        ("evaluate --film", "a.mp4", b"ftyp", ""),
+        ("evaluate --film", "a.gif", b"GIF8", ""),
+        ("evaluate --gif", "a.avi", b"GIF8", "a.avi is a GIF"),
+        ("export --out", "a.pt", b"PK", "a.pt is a torch.export file"),
+    ]:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            assert main([*command.split(), str(tmp_path / name), run, "--trust-code"]) == 0
+        assert start in (tmp_path / name).read_bytes()[:8]
+        assert [warning in str(each.message) for each in caught] == [True] * bool(warning)
+    with av.open(tmp_path / "a.mp4") as film:
+        frames = np.array([frame.to_ndarray(format="rgb24") for frame in film.decode(video=0)])
+    assert frames.shape == (4, 16, 34, 3)
+    np.testing.assert_allclose(frames.mean((1, 2, 3)), [0, 50, 100, 150], atol=4)

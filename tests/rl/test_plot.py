@@ -8,11 +8,11 @@ from rl.cli import main
 from rl.experiment.curves import gather
 
 
-def write_run(name, points, env="CartPole-v1", **config):
+def write_run(name, points, env="CartPole-v1", algorithm="PPO", **config):
     folder = Path("all", name)
     folder.mkdir(parents=True)
     (folder / "config.json").write_text(
-        json.dumps({"algorithm": "PPO", "env": env, "config": config})
+        json.dumps({"algorithm": algorithm, "env": env, "config": config})
     )
     with open(folder / "results.jsonl", "w") as file:
         for iteration, (steps, reward) in enumerate(points, 1):
@@ -77,3 +77,58 @@ def test_without_the_extra_plot_says_so_and_train_writes_no_events(monkeypatch, 
     options = "--workers 0 --iterations 1 --out run --set num_sgd_iter=1"
     assert main(["train", "PPO", "--env", "CartPole-v1", *options.split()]) == 0
     assert not list(Path("run").glob("events*"))
+
+
+def legend_of(*folders):
+    """The texts of the first panel's legend, which must lie inside the picture."""
+    pytest.importorskip("matplotlib")
+    from rl.experiment.figure import draw
+
+    groups = gather(map(Path, folders), "timesteps_total", "episode_reward_mean")
+    figure = draw(groups, "x", "$y_^$")
+    figure.draw_without_rendering()
+    for axes in figure.axes:
+        box = axes.get_legend().get_window_extent()
+        assert all(figure.bbox.contains(*corner) for corner in box.corners())
+        assert axes.get_window_extent().width > 4 * figure.dpi
+    return [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
+
+
+def test_of_a_large_sweep_the_best_are_named_with_short_numbers():
+    for number in range(30):
+        points = [(10, 0), (20, number)][: 1 + (number > 5)]
+        write_run(f"sweep/{number}", points, lr=(number + 1) / 7001, sample_timeout_s=number + 1)
+    best, second, *_, rest = legend_of("all/sweep")
+    assert (best, second, rest) == ("PPO lr=0.00429", "PPO lr=0.00414", "22 others that end lower")
+
+
+def test_trials_without_a_curve_are_left_out_with_a_warning():
+    pytest.importorskip("matplotlib")
+    for name, points in {"empty": [], "failed": [], "no_episode": [(5, None)]}.items():
+        write_run(name, points, lr=0.5)
+    Path("all/failed/results.jsonl").unlink()
+    with pytest.warns(UserWarning) as caught:
+        assert main(["plot", "all", "--out", "a.png"]) == 0
+    assert [str(each.message) for each in caught] == [
+        "all/empty has no results, so it is left out",
+        "all/failed has no results, so it is left out",
+        "all/no_episode has no number for episode_reward_mean yet, so it is left out",
+    ]
+    assert main(["plot", "all/failed", "--out", "a.png"]) == 2
+
+
+def test_a_users_text_stays_text_and_any_two_configs_get_two_labels():
+    common = {"points": [(1, 1), (2, 2)], "env": "$a_^$", "algorithm": "/some/file.py:_Mine"}
+    long = "W" * 200
+    write_run("own/a", **common, env_config={"price": "$1_^ or $2"}, evaluation_interval=2)
+    write_run("own/b", **common, env_config={"price": f"{long}b{long}"})
+    write_run("own/c", **common, env_config={"price": f"{long}c{long}"})
+    first, second, third = legend_of("all/own")
+    assert first == "_Mine env_config.price=$1_^ or $2"
+    assert second.endswith("all/own/b") and third.endswith("all/own/c")
+
+
+def test_numbers_that_are_close_keep_the_digits_that_differ():
+    write_run("near/a", [(1, 1)], gamma=0.9995)
+    write_run("near/b", [(1, 1)], gamma=0.9999)
+    assert legend_of("all/near") == ["PPO gamma=0.9995", "PPO gamma=0.9999"]
