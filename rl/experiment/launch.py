@@ -40,7 +40,8 @@ def begin(request: Request, folder: Path | None, trust_code: bool = False) -> in
         _runs.require_what_to_train(experiment, "--env CartPole-v1", request.file)
     if _sweep.is_sweep(experiments):
         return _sweep_status(_sweep.begin(experiments, folder, host))
-    return _run_status(_runs.begin(*experiments.values(), folder, host))
+    [experiment] = experiments.values()
+    return _run_status(_runs.begin(experiment, folder, host))
 
 
 def resume(request: Request, folder: Path, trust_code: bool) -> int:
@@ -49,7 +50,8 @@ def resume(request: Request, folder: Path, trust_code: bool) -> int:
         return _sweep_status(_sweep.resume(changes, folder, host))
     if _sweep.is_sweep(changes):
         raise ConfigError(f"{folder} holds no sweep to resume; to sweep from a run, use --from")
-    return _run_status(_runs.resume(*changes.values(), folder, host))
+    [change] = changes.values()
+    return _run_status(_runs.resume(change, folder, host))
 
 
 def _host(request: Request, trust_code: bool) -> _runs.Host:

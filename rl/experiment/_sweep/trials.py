@@ -67,7 +67,7 @@ class Trials:
         with suppress(ConfigError):  # the trial will say what is wrong
             config = class_of(trial.algorithm).default_config | config
         workers, each, learners = (
-            float(value) if NON_NEGATIVE.accepts(value := config.get(key)) else 0
+            float(value) if NON_NEGATIVE.accepts(value := config.get(key, 0)) else 0
             for key in ("num_workers", "num_cpus_per_worker", "num_learners")
         )
         usual = min(max(1, workers, learners), self._largest_node)
