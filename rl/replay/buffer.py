@@ -107,6 +107,16 @@ class ReplayBuffer:
 
     def sample(self, n: int, beta: float = 0.0) -> SampleBatch:
         """`n` rows, with their `batch_indexes`, `stamps` and importance `weights` in (0, 1]."""
+        batch, slots, stamps, weights = self.draw(n, beta)
+        batch["weights"] = weights.astype(np.float32)
+        batch["batch_indexes"] = slots
+        batch["stamps"] = stamps
+        return SampleBatch._unchecked(batch)
+
+    def draw(
+        self, n: int, beta: float
+    ) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray, np.ndarray]:
+        """The parts of a sample: its columns, slots, stamps and weights, the last as float64."""
         if operator.index(n) < 0:
             raise ValueError(f"cannot sample {n} rows")
         check_exponent("beta", beta)
@@ -117,12 +127,9 @@ class ReplayBuffer:
             slots = (self._rng.random(n) * len(self)).astype(np.intp)
         else:
             slots = tree.draw(n, self._rng)
-        batch = self._columns.take(slots)
-        batch["weights"] = self.importance_weights(slots, beta).astype(np.float32)
-        batch["batch_indexes"] = slots
-        batch["stamps"] = self._stamps(slots)
+        columns, weights = self._columns.take(slots), self.importance_weights(slots, beta)
         self.sampled_count += n
-        return SampleBatch._unchecked(batch)
+        return columns, slots, self._stamps(slots), weights
 
     def importance_weights(self, slots: np.ndarray, beta: float) -> np.ndarray:
         if self.tree is None or not beta:

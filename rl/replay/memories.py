@@ -61,10 +61,10 @@ class _Memory:
         """(batch, indices, importance weights), drawn by priority and with replacement."""
         if self._views is not None and self._tree.sum(self.size, self._tree.size):
             raise ValueError("merged_segment_tree gave a priority to a slot that holds no record")
-        rows = self._buffer.sample(num_records)
-        batch = {**self._form.from_columns(rows), "stamps": rows["stamps"]}
-        indices = rows["batch_indexes"]
-        return batch, indices, self._buffer.importance_weights(indices, self.beta)
+        columns, indices, stamps, weights = self._buffer.draw(num_records, self.beta)
+        batch = self._form.from_columns(columns)
+        batch["stamps"] = stamps
+        return batch, indices, weights
 
     def update_records(
         self, indices: ArrayLike, update: ArrayLike, stamps: ArrayLike | None = None

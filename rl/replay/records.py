@@ -69,16 +69,10 @@ class RecordForm:
             columns[path] = packer.pack(path, columns[path])
         return columns, form
 
-    def from_columns(self, columns: Any) -> dict[str, Any]:
-        def nested(node: Any) -> Any:
-            if isinstance(node, dict):
-                return {key: nested(part) for key, part in node.items()}
-            if isinstance(node, tuple):
-                return tuple(map(nested, node))
-            packer = self.packers.get(node)
-            return packer.unpack(columns[node]) if packer else columns[node]
-
-        return nested(self.nesting)
+    def from_columns(self, columns: Columns) -> dict[str, Any]:
+        for path, packer in self.packers.items():
+            columns = {**columns, path: packer.unpack(columns[path])}
+        return _nested(self.nesting, columns)
 
     def _flatten(self, rows: Any, path: str, columns: Columns, compressed: list[str]) -> Any:
         """Add to `columns`, and return their nesting. `rows` may be a list of nested values."""
@@ -115,6 +109,16 @@ class RecordForm:
         if [n for n in given if n != 1] != [n for n in shape if n != 1]:
             raise ValueError(f"a row of {path[1:]} must have the shape {shape}, not {given}")
         return column.reshape(len(column), *shape)
+
+
+def _nested(nesting: Any, columns: Columns) -> Any:
+    """`nesting` is a dict or tuple. Each part of it is a column's path, or another such."""
+    if isinstance(nesting, tuple):
+        return tuple(_nested(dict(enumerate(nesting)), columns).values())
+    return {
+        key: columns[part] if isinstance(part, str) else _nested(part, columns)
+        for key, part in nesting.items()
+    }
 
 
 def _transposed(path: str, rows: list[Any], is_tuple: bool) -> Any:

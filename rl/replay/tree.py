@@ -19,7 +19,8 @@ _BLOCK = 1 << _BLOCK_BITS
 
 # Along so short an axis, products with these are several times as fast as `sum` and `cumsum`.
 _SUM = np.ones(_FAN_OUT)
-_RUNNING_SUM = np.tri(_FAN_OUT)
+_RUNNING_SUM = np.triu(np.ones((_FAN_OUT, _FAN_OUT)))
+_BITS_AS_ARRAY = np.array(_BITS, np.intp)  # numpy would convert a Python int on each use
 
 
 class PriorityTree:
@@ -81,10 +82,10 @@ class PriorityTree:
         nodes = running.searchsorted(fractions[0] * running[-1], "right")
         for level in range(len(self._levels) - 1, 0, -1):
             families = self._levels[level - 1].reshape(-1, _FAN_OUT).take(nodes, 0)
-            running = _RUNNING_SUM.dot(families.T)
-            passed = running <= fractions[level] * running[-1]
-            nodes <<= _BITS
-            nodes += np.add.reduce(passed.view(np.uint8), 0, np.uint8)
+            running = families.dot(_RUNNING_SUM)
+            marks = (fractions[level] * running[:, -1]).repeat(_FAN_OUT)  # quicker than a broadcast
+            nodes <<= _BITS_AS_ARRAY
+            nodes += (running > marks.reshape(-1, _FAN_OUT)).argmax(1)
         return nodes
 
     def find(self, prefixes: np.ndarray) -> np.ndarray:
