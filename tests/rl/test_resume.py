@@ -190,7 +190,7 @@ def test_a_signal_inside_an_iteration_or_a_save_lets_it_finish(train, monkeypatc
     def interrupted(*args):
         monkeypatch.setattr(inside, original)
         signal.raise_signal(number)
-        return original(*args)
+        return original(*args, **keywords)
 
     monkeypatch.setattr(inside, interrupted)
     assert train(f"{CARTPOLE} --iterations 9 --checkpoint-every 1 --out run") == 128 + number
@@ -252,12 +252,12 @@ def count(frame, event, argument):
             os.kill(os.getpid(), signal.SIGKILL)
         return count
 
-def traced(*args):
+def traced(*args, **keywords):
     global calls
     calls += 1
     if calls == {call}:
         sys.settrace(count)
-    return original(*args)
+    return original(*args, **keywords)
 
 setattr(owner, name, traced)
 """
