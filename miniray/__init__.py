@@ -3,7 +3,6 @@
 PYTEST_DONT_REWRITE: pytest would warn if this package, which has a plugin, were imported first.
 """
 
-import importlib as _importlib
 from typing import TYPE_CHECKING
 
 from miniray import actor, exceptions, remote_function, runtime_context, util
@@ -16,6 +15,7 @@ from miniray._api.session import init, is_initialized, shutdown
 from miniray._client.refs import ObjectRef
 from miniray._client.streams import DynamicObjectRefGenerator, ObjectRefGenerator
 from miniray._dropin import absent as _absent
+from miniray._dropin import lazy as _lazy
 from miniray._dropin.alias import install
 from miniray._wire.id_types import (
     ActorClassID,
@@ -99,10 +99,6 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name in _LAZY_MODULES:
-            return _importlib.import_module(f"miniray.{name}")
-        if name in _LAZY_NAMES:
-            return getattr(_importlib.import_module(f"miniray.{_LAZY_NAMES[name]}"), name)
         if name in _REFUSED:
             return _absent.refusal(__name__, name)
-        raise _absent.attribute(__name__, name)
+        return _lazy.attribute(__name__, name, _LAZY_MODULES, _LAZY_NAMES)

@@ -1,10 +1,9 @@
 """Tools built on the core API."""
 
-import importlib
 from typing import TYPE_CHECKING, Any
 
 from miniray._api import session as _session
-from miniray._dropin import absent as _absent
+from miniray._dropin import lazy as _lazy
 from miniray._launch import settings as _settings
 from miniray._wire import messages
 from miniray.util import scheduling_strategies
@@ -43,7 +42,7 @@ __all__ = [
     "scheduling_strategies",
 ]
 
-_LAZY = {
+_LAZY_NAMES = {
     "ActorPool": "actor_pool",
     "PublicAPI": "annotations",
     "as_completed": "helpers",
@@ -54,21 +53,17 @@ _LAZY = {
     "map_unordered": "helpers",
 }
 _LAZY_MODULES = {
-    *_LAZY.values(), "accelerators", "annotations", "client", "collective", "joblib", "metrics",
+    *_LAZY_NAMES.values(), "accelerators", "client", "collective", "joblib", "metrics",
     "multiprocessing", "queue", "state",
 }  # fmt: skip
 
 
 def __getattr__(name: str) -> Any:
-    if name in _LAZY:
-        return getattr(importlib.import_module(f"{__name__}.{_LAZY[name]}"), name)
-    if name in _LAZY_MODULES:
-        return importlib.import_module(f"{__name__}.{name}")
-    raise _absent.attribute(__name__, name)
+    return _lazy.attribute(__name__, name, _LAZY_MODULES, _LAZY_NAMES)
 
 
 def get_node_ip_address(address: str | None = None) -> str:
-    """The one node's address, which is loopback whatever `address` is to be reached."""
+    """The loopback address, which every node has. `address` makes no difference."""
     return _settings.NODE_ADDRESS
 
 
