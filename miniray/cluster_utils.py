@@ -24,7 +24,7 @@ _HONOURED = frozenset({
     *_DEFAULTS, "resources", "labels", "memory", "node_name", "env_vars", "gcs_server_port",
     "object_spilling_directory", "temp_dir", "_system_config",
 })  # fmt: skip
-# With every port, they set up parts of Ray that are not here.
+# These, and every option that ends in `_port`, set up parts of Ray that are not here.
 _WITHOUT_MEANING = frozenset({
     "dashboard_host", "enable_object_reconstruction", "huge_pages", "include_dashboard",
     "include_log_monitor", "log_to_stderr", "no_monitor", "node_ip_address", "num_redis_shards",
@@ -189,7 +189,7 @@ class Cluster:
 
 
 class AutoscalingCluster:
-    """It can be imported, as test suites do beside `Cluster`, but not used."""
+    """Test suites import it beside `Cluster`, so it exists. It cannot be used."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise NotImplementedError("miniray has no autoscaler. Use Cluster.add_node, or real Ray.")

@@ -22,7 +22,7 @@ def attribute(module: str, name: str) -> AttributeError:
 
 
 def module(name: str) -> ModuleNotFoundError:
-    """It has no `name` in a `from` statement, which would otherwise replace its message."""
+    """A `from` statement replaces the message of an error that has a `name`, so it gets none."""
     named = None if "_handle_fromlist" in _importing()[0] else name
     return ModuleNotFoundError(explanation(name.removeprefix("mini")), name=named)
 
@@ -47,16 +47,16 @@ def explain_failed_imports() -> None:
 
 
 class _LastFinder:
-    """Is asked for what no other finder has."""
+    """Comes after every other finder, so a module that it is asked for does not exist."""
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> None:
-        if name.startswith("miniray.") and is_needed():
+        if name.startswith("miniray.") and asker_needs_the_module():
             raise module(name)
 
 
-def is_needed() -> bool:
+def asker_needs_the_module() -> bool:
     """False for `importlib.util.find_spec`, and for a dummy in the `fromlist` of `__import__`.
 
     Both are answered with None. Only the stack tells a finder who asks.

@@ -79,7 +79,7 @@ class _Importer:
         module = sys.modules.get(ours)
         original = getattr(module, "__spec__", None) if module else importlib.util.find_spec(ours)
         if module is None and original is None:
-            if absent.is_needed() or self._would_find_real_ray(name, path):
+            if absent.asker_needs_the_module() or self._would_find_real_ray(name, path):
                 raise absent.module(name)
             return None
         spec = ModuleSpec(name, self)  # type: ignore[arg-type]
@@ -126,6 +126,6 @@ def _mirror(package: ModuleType, ray: ModuleType) -> None:
 
 
 def _as_package(module: ModuleType) -> ModuleType:
-    """Python asks no finder for what lies below a module without a path, and blames that."""
+    """Without a `__path__`, Python would refuse a submodule before our finder could explain."""
     vars(module).setdefault("__path__", [])
     return module

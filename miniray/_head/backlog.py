@@ -27,12 +27,12 @@ _SIGNIFICANT_BITS = 5  # amounts that agree in these share a shelf, so there are
 
 
 class Wish:
-    """Of a worker's request or of a placement group."""
+    """What waits for resources: a request for a worker, or a placement group."""
 
     def __init__(self, demand: Demand, depth: int) -> None:
         self.demand = demand
-        self.depth = depth
-        self.serial = 0
+        self.depth = depth  # how deeply the work that asks is nested in other work
+        self.serial = 0  # its place in the order of arrival
         self.shelves: list[tuple[Pool, str, int]] = []
         self.reservation_seconds = _FIRST_RESERVATION_SECONDS
         self.outlasted_by: set[Claim] = set()
@@ -41,7 +41,7 @@ class Wish:
         raise NotImplementedError
 
     def pools(self) -> list[Pool]:
-        """Those that could ever hold it."""
+        """The pools that could ever hold it."""
         raise NotImplementedError
 
     def take_from(self, pool: Pool) -> bool:
@@ -54,7 +54,7 @@ class Wish:
 
 class Backlog:
     def __init__(self, later: Later) -> None:
-        """After an action of `later`, `serve` must be called."""
+        """`later` sets a timer, and must call `serve` after the timer's action."""
         self.wishes: dict[Wish, None] = {}
         self._later = later
         self._serials = itertools.count(1)
@@ -75,12 +75,15 @@ class Backlog:
             pool.reserve(None, ())
 
     def reconsider(self, wishes: Iterable[Wish]) -> None:
-        """Their pools have changed."""
+        """Try these wishes again, because their pools have changed."""
         for wish in wishes:
             heapq.heappush(self._untried, wish)
 
     def first_in_line(self, pool: Pool, demand: Demand) -> Iterator[Wish]:
-        """Of those who lack any of these resources. Two of each shelf, so one is somebody else."""
+        """The first wishes that lack any of these resources.
+
+        It gives two from each shelf, since the caller may have to pass over its own.
+        """
         for name, _ in demand:
             for wishes in self._shelves.get(pool, {}).get(name, {}).values():
                 yield from wishes[:2]
@@ -171,7 +174,7 @@ class Backlog:
 
 
 def _overtakes(wish: Wish, other: Wish, pool: Pool) -> bool:
-    """One that would fit as well has merely lost its turn to a deeper wish."""
+    """False if `other` would fit too: then it has merely lost its turn to a deeper wish."""
     if other.serial > wish.serial or pool not in other.pools():
         return False
     return bool(dict(wish.demand).keys() & dict(other.demand) and pool.lacking(other.demand))

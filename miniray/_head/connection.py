@@ -50,7 +50,7 @@ class Connection:
         self._sock.close()
 
     def _read(self) -> None:
-        """One that sends what is not a message has ended."""
+        """Anything that is not a message ends the connection."""
         try:
             if self._hang_up.poll(0):  # if it left anything unread, uvloop will not call again
                 self._reader.read_all()

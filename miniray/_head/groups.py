@@ -22,7 +22,7 @@ class Group(Wish):
         """`only` is the node of a runtime that can have no other."""
         super().__init__(bundling.sum_of(creation.bundles), depth)
         self.creation = creation
-        self.kind = repr(creation._replace(group=0, creator=0, name=""))
+        self.kind = repr(creation._replace(group=0, creator=0, name=""))  # equal for like requests
         self.state = "PENDING"
         self.claims: dict[int, Claim] = {}  # by bundle, as is the next
         self.bundles: dict[int, Pool] = {}
@@ -72,7 +72,8 @@ class Groups:
         self.by_id: dict[int, Group] = {}
         self._named: dict[tuple[str, str], Group] = {}
         self.by_creator: dict[int, set[int]] = {}  # those that end with their creator
-        self.unplaced: dict[Group, object] = {}  # in a cluster, with the nodes' state when tried
+        # In a cluster: the groups that wait, each with the nodes' state when it was last tried.
+        self.unplaced: dict[Group, object] = {}
 
     def create(self, creation: CreateGroup, depth: int) -> bool:
         """False if the name is taken."""
@@ -95,7 +96,9 @@ class Groups:
     def place_across_nodes(self) -> None:
         nodes = self._nodes.living
         now = [(pool, pool.refills) for pool in nodes] if self.unplaced else None
-        failed: dict[object, bool] = {}  # many that wait are alike, and are planned only once
+        # Many that wait are alike. So a kind that does not fit is planned once, and noted here
+        # with its `awaits_tasks`.
+        failed: dict[object, bool] = {}
         for group in [each for each, tried in self.unplaced.items() if tried != now]:
             kind = group if group.claims else group.kind
             if kind not in failed and group.take(group.plan(nodes, Pool.spare)):
@@ -103,7 +106,7 @@ class Groups:
                 del self.unplaced[group]
                 continue
             if kind not in failed:
-                failed[kind] = bool(group.plan(nodes, _beside_lasting))
+                failed[kind] = bool(group.plan(nodes, _room_once_tasks_end))
             self.unplaced[group], group.awaits_tasks = now, failed[kind]
 
     def lose_node(self, node: str) -> None:
@@ -170,5 +173,5 @@ def _all_of(pool: Pool, name: str) -> int:
     return pool.total.get(name, 0)
 
 
-def _beside_lasting(pool: Pool, name: str) -> int:
+def _room_once_tasks_end(pool: Pool, name: str) -> int:
     return _all_of(pool, name) - pool.held_for_long[name]

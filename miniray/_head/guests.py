@@ -21,7 +21,7 @@ from miniray._wire.framing import Frame, ProtocolError, not_a_message, pack
 
 _GREETING_SECONDS = 30.0
 _PAUSE_SECONDS = 0.1
-_JOIN_DESCRIPTORS = 5
+_JOIN_DESCRIPTORS = 5  # a socket, then two output pipes' writing ends, then their reading ends
 _WORKERS_ONLY = (
     messages.WorkerReady,
     messages.Constructed,
@@ -105,16 +105,15 @@ class Guests:
         job = server.head.driver_joined(wanted)
         if job.number:
             server.outputs[job.number] = list(pipes[:2])
-        on_end = functools.partial(self._part, job, pipes)
+        on_end = functools.partial(self._driver_left, job, pipes)
         server.attach(job.driver, link, answers, on_end, functools.partial(self._receive, link_fd))
         node = server.head.scheduler.nodes.head.node
         welcome = messages.Welcome(job.driver, server.settings, job, node, job.runtime_env)
         server.answers[job.driver].writer.send_with_descriptors(messages.encode(welcome), arena)
 
     def _receive(self, link_fd: int, client: int, message: Any, question: int) -> None:
-        if isinstance(message, _WORKERS_ONLY) or not conforms(
-            (message, question), _framed(message)
-        ):
+        is_allowed = not isinstance(message, _WORKERS_ONLY)
+        if not (is_allowed and conforms(message, type(message)) and conforms(question, int)):
             raise not_a_message(message)
         if isinstance(message, messages.Stop) and self._server.settings.kept:
             self._stopper = os.dup(link_fd)
@@ -126,7 +125,7 @@ class Guests:
             problem = traceback.format_exception_only(error)[-1].strip()
             raise ProtocolError(f"could not follow {message!r:.200}: {problem}") from error
 
-    def _part(self, job: messages.Job, pipes: tuple[int, ...]) -> None:
+    def _driver_left(self, job: messages.Job, pipes: tuple[int, ...]) -> None:
         self._server.detach(job.driver)
         self._server.outputs.pop(job.number, None)
         for fd in pipes[:2]:
@@ -141,10 +140,6 @@ class Guests:
             if not os.read(fd, 1 << 16):
                 self._loop.remove_reader(fd)
                 os.close(fd)
-
-
-def _framed(message: Frame) -> Any:
-    return tuple[type(message), int]  # type: ignore[misc]
 
 
 def _job_in(frame: Frame) -> messages.Job:

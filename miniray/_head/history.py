@@ -24,7 +24,7 @@ class History:
     def __init__(self, actors: Actors, jobs: dict[int, messages.Job], blocks: Blocks) -> None:
         self._actors, self._scheduler, self._jobs = actors, actors.scheduler, jobs
         self._since = time()
-        # By the id of a node, a worker or a driver. The founder and its node are in neither.
+        # Times, by the id of a node, a worker or a driver. The founder and its node have none here.
         self._started: dict[int | str, float] = {}
         self._ended: dict[int | str, float] = {}
         self._group_jobs: dict[int, int] = {}
@@ -45,7 +45,7 @@ class History:
         return self._tables[message.name]()
 
     def hear(self, message: Any) -> None:
-        """A message that the head has just followed."""
+        """Take note of a message that the head has just handled."""
         kind = type(message)
         if kind is messages.CreateActor:
             self._actor_created(message)

@@ -1,7 +1,7 @@
 """Asking every process for an account of itself. The head passes them on unread.
 
-It keeps each one's latest account of its calls, which stands in when the process has ended, or
-does not answer because it is stopped or holds its GIL.
+The head keeps the latest account that each process gave of its calls. That is used when the process
+has ended, or does not answer because it is stopped or holds its GIL.
 """
 
 from __future__ import annotations

@@ -22,7 +22,7 @@ class Jobs:
         return job
 
     def end(self, driver: int) -> list[Worker]:
-        """Returns its workers, but for detached actors and those who work for them."""
+        """Returns the job's workers, except detached actors and those who work for them."""
         job = self._scheduler.drivers.pop(driver).job
         return [
             worker

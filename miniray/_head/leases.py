@@ -35,7 +35,7 @@ class Lease(Request):
         self.queue = message.queue
         self.granted = False
         self.recalled = False
-        self.owes_answer = False
+        self.owes_answer = False  # to a repeated recall
 
     @property
     def retriable(self) -> bool:
@@ -75,13 +75,12 @@ class Leases:
             self.scheduler.submit(lease)
 
     def near_its_arguments(self, shape: Shape) -> Shape:
-        """It prefers the node that has most of their bytes."""
+        """The shape, made to prefer the node that has most of its arguments' bytes."""
         if not (sizes := dict(shape.nodes.near)):
             return shape
         held = collections.Counter[str]()
-        places = self._locations.locate(0, messages.Locate(list(sizes)))
-        for size, nodes in zip(sizes.values(), places, strict=True):
-            held.update(dict.fromkeys(nodes, size))
+        for block, size in sizes.items():
+            held.update(dict.fromkeys(self._locations.nodes_of(block), size))
         best = only_node(max(held, key=held.__getitem__)) if held else ()
         return shape._replace(nodes=shape.nodes._replace(preferred=best, near=()))
 
@@ -89,7 +88,7 @@ class Leases:
         self.unanswered.get(lease.client, {}).pop(lease.queue, None)
 
     def withdraw(self, client: int, message: messages.WithdrawRequest) -> None:
-        """One whose worker is already starting is granted all the same."""
+        """A lease whose worker is already starting is granted all the same."""
         lease = self.unanswered.get(client, {}).get(message.queue)
         if lease and lease.worker is None:
             self.forget(lease)
@@ -119,7 +118,7 @@ class Leases:
             self.effects.send(worker.callers.pop(), messages.WorkerGone(worker.id, death))
 
     def drop_client(self, client: int) -> None:
-        """Nobody is left to take the results of its tasks."""
+        """The client's running tasks are killed, since nobody is left to take their results."""
         for lease in self.unanswered.pop(client, {}).values():
             self.scheduler.withdraw(lease)
         for worker in self.scheduler.workers.values():

@@ -26,7 +26,7 @@ class Locations:
         self._directory = directory
         self._clients = clients
         self._head_node = head_node
-        self.homes: dict[int, str] = {}  # of the workers, living or not
+        self.homes: dict[int, str] = {}  # each worker's node, kept after the worker has ended
         self._copies: dict[int, set[str]] = {}
         self._unheard: dict[str, tuple[set[int], Callable[[], None]]] = {}  # by removed node
 
@@ -44,7 +44,10 @@ class Locations:
             self._copies[block].add(self._home(client))
 
     def locate(self, _: int, message: messages.Locate) -> list[list[str]]:
-        return [sorted(self._copies.get(id_, [self._home(maker_of(id_))])) for id_ in message.ids]
+        return [self.nodes_of(id_) for id_ in message.ids]
+
+    def nodes_of(self, id_: int) -> list[str]:
+        return sorted(self._copies.get(id_, [self._home(maker_of(id_))]))
 
     def unfulfil(self, client: int, message: messages.Unfulfil) -> None:
         owned = [id_ for id_ in message.ids if maker_of(id_) == client]

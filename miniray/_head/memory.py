@@ -20,7 +20,7 @@ class MemoryGuard:
         self._victim = 0
 
     def limit(self, total: int) -> float:
-        """As on Ray, both the share and the bytes must be passed."""
+        """As on Ray, if both a share and a number of free bytes are set, the laxer one counts."""
         by_share = total * self._threshold
         return by_share if self._least_free < 0 else max(by_share, total - self._least_free)
 
@@ -64,7 +64,7 @@ class MemoryGuard:
 
 
 def _are_siblings(worker: Worker, other: Worker) -> bool:
-    """A caller's only task would run out of memory again, so as on Ray it is not retried."""
+    """Whether both run tasks of one caller. As on Ray, only then is a killed task retried."""
     mine, theirs = worker.request, other.request
     if not isinstance(mine, Lease) or not isinstance(theirs, Lease):
         return False

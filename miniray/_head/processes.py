@@ -13,7 +13,7 @@ from miniray._head.connection import Connection
 from miniray._head.effects import Environment
 from miniray._head.meter import Meter
 from miniray._head.server import Server
-from miniray._hooks.runtime_env import expand
+from miniray._hooks.runtime_env import EMPTY, expand
 from miniray._wire import messages
 from miniray._wire.ids import FOUNDER
 
@@ -43,7 +43,7 @@ class Processes:
             fresh = server.settings.portable or any(
                 name.startswith(_READ_AT_INTERPRETER_START) for name in variables
             )
-            plain = not variables and not fresh and environment.runtime_env == "{}"
+            plain = not variables and not fresh and environment.runtime_env == EMPTY
             with contextlib.ExitStack() as undo:
                 template = self._template(self._imports.get(label, ()) if plain else ())
                 link, far_link = map(undo.enter_context, socket.socketpair())
@@ -67,7 +67,7 @@ class Processes:
         return worker
 
     def kill(self, worker: int) -> None:
-        """Left to the parent, for which a pid cannot have been reused."""
+        """The worker's parent does it, since only the parent can be sure that the pid is its."""
         if template := self._parents.get(worker):
             template.writer.send(messages.encode(messages.KillWorker(worker)))
 

@@ -14,7 +14,7 @@ from miniray._wire.payloads import Payload
 
 
 class Origin(NamedTuple):
-    """What work takes from the driver or the worker that asks for it."""
+    """What work inherits from the driver or the worker that asks for it."""
 
     job: int
     node: str
@@ -75,8 +75,8 @@ class Worker:
         self.ready = False
         self.assigned_at = 0  # counts the scheduler's assignments
         self.death: Death | None = None  # why the runtime is ending it, if it is
-        self.dismissed = False
-        self.leaving = False
+        self.dismissed = False  # its lease's holder ignored a recall, so it takes no more tasks
+        self.leaving = False  # it has been told to end, or has said that it will
         self.request: Request | None = None
         self.claim: Claim | None = None
         self.callers: set[int] = set()

@@ -24,7 +24,7 @@ class Pool:
         self.claims: set[Claim] = set()
         self.held_for_long = collections.Counter[str]()  # by actors and groups
         self.grown: set[str] = set()  # what has come free since those who wait last looked
-        self.refills = 0  # how often something has
+        self.refills = 0  # counts the times that something has come free
         self._reserved: dict[str, int] = {}
         self.reserved_for: object = None
 

@@ -97,8 +97,7 @@ class Scheduler:
         doomed = [each for each in self.workers.values() if each.environment.node == node]
         for worker in doomed:
             if (request := worker.request) and not worker.ready and not worker.leaving:
-                worker.request = request.worker = None
-                self.submit(request)
+                self._requeue(request, worker)
             self.kill(worker, death)
         for wish in list(self.backlog.wishes):
             if isinstance(wish, Request) and wish in self.backlog.wishes:
@@ -157,8 +156,11 @@ class Scheduler:
         if request and not worker.ready and not worker.leaving:
             request.failed_starts += 1
             if request.failed_starts < _MOST_FAILED_STARTS:
-                worker.request = request.worker = None
-                self.submit(request)
+                self._requeue(request, worker)
+
+    def _requeue(self, request: Request, worker: Worker) -> None:
+        worker.request = request.worker = None
+        self.submit(request)
 
     def mark_ready(self, worker: Worker) -> None:
         worker.ready = True
@@ -223,6 +225,7 @@ class Scheduler:
         self._long_idle.discard(worker)
 
     def free_to_go(self) -> list[Worker]:
+        """The idle workers on which nothing depends."""
         return [worker for worker in self._idle if not self._has_dependants(worker.id)]
 
     @property

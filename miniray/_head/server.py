@@ -115,7 +115,10 @@ class Server:
             self.head.handle(client, message, answer)
 
     def _expel(self, message: messages.Expel, victim: int) -> bool:
-        """Within one job the worker dies instead, and its callers get an error for that."""
+        """Cut off a client that sent nonsense to a worker of another job.
+
+        False if both are of one job, or it is the founder. Then the worker dies instead.
+        """
         origin, culprit = self.head.scheduler.origin_under, message.client
         if culprit not in self._links:
             return True

@@ -77,8 +77,11 @@ class Stalls:
         }
 
     def _cycle_through(self, waiter: _Waiter) -> str | None:
-        """A reply may be on its way when a cycle is first seen. So it counts only once each of
-        its members has read its sockets since then, which two more reports prove."""
+        """A description of the cycle that holds up this waiter, once that is certain.
+
+        A reply may be on its way when a cycle is first seen. So the cycle counts only when each
+        of its members has read its sockets since then, which two more reports prove.
+        """
         stuck = self._stuck()
         start = waiter.report.holds_up
         paths = _paths_from(start, stuck)
@@ -114,7 +117,7 @@ class Stalls:
     def _impossible(self, client: int, blockers: Sequence[int]) -> str | None:
         leases = self._leases.unanswered.get(client, {})
         for blocker in blockers:
-            request = leases.get(~blocker) or self._actors.by_id.get(blocker)
+            request = leases.get(~blocker) or self._actors.by_id.get(blocker)  # see `Waiting`
             waits = request in self._scheduler.backlog.wishes
             if request and waits and (reason := self._never_fits(request)):
                 return reason

@@ -15,7 +15,7 @@ from typing import Any
 
 from miniray._hooks.coverage_driver import JOURNAL_VARIABLE
 
-# Stands in for SIGKILL. It also ends a process that has no handler yet, and hardly anyone uses it.
+# Sent in place of SIGKILL. Hardly anyone else uses it, and it ends a process that has no handler.
 SAVE_AND_DIE = signal.SIGVTALRM
 
 _SAVE_EVERY_SECONDS = 0.1

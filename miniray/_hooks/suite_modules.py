@@ -54,7 +54,7 @@ def _is_of_suite(module: ModuleType) -> bool:
     if file == "__init__.py":  # cloudpickle would take its submodules by value too
         return False
     named_so = file == "conftest.py" or file.startswith("test_") or file.endswith("_test.py")
-    return named_so or "@pytest_ar" in names
+    return named_so or "@pytest_ar" in names  # pytest adds that when it rewrites asserts
 
 
 def _worker_can_import(module: ModuleType) -> bool:

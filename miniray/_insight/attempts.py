@@ -70,7 +70,7 @@ class _Run(NamedTuple):
 
 
 def attempts(view: View) -> list[Attempt]:
-    """Of one call, the latest comes first."""
+    """Every attempt that is known. Among those of one call, the latest comes first."""
     return list(_Joiner(view).attempts())
 
 
@@ -107,7 +107,7 @@ class _Joiner:
                 yield from self._of_call(client, make, failed, account.unfinished.get(call))
         for call, runs in self._runs.items():
             if call > newest.get(ids.maker_of(call), call):
-                continue  # it was made after its caller spoke
+                continue  # it was made after its caller gave its account
             for number, run in reversed(list(enumerate(runs))):
                 yield self._without_caller(call, number, run)
 
@@ -117,30 +117,32 @@ class _Joiner:
         latest: Attempt = make()
         runs, found = self._runs.pop(latest.call, []), []
         for setback in setbacks:
-            run = next((each for each in runs if _is_of(each, setback)), None)
+            run = next((each for each in runs if _is_run_of(each, setback)), None)
             runs = [each for each in runs if each is not run]
             found.append(_failed(make(), setback, run))
             latest.number = setback.attempt + 1
         if not setbacks or not setbacks[-1].final:
             if unfinished:
-                self._follow(latest, client, unfinished, runs)
+                self._settle_unfinished(latest, client, unfinished, runs)
             elif runs:
-                _time(latest, runs[-1])
+                _copy_times(latest, runs[-1])
             found.append(latest)
         return found[::-1]
 
-    def _follow(self, attempt: Attempt, client: int, unfinished: Any, runs: list[_Run]) -> None:
-        """One that had not ended when its caller spoke."""
+    def _settle_unfinished(
+        self, attempt: Attempt, client: int, unfinished: Any, runs: list[_Run]
+    ) -> None:
+        """For an attempt that had not ended when its caller gave its account."""
         attempt.number, attempt.state, worker, is_oldest = unfinished
         is_fresh = client in self._fresh
         if run := next(
             (each for each in runs[::-1] if not is_fresh or each.worker == worker), None
         ):
-            _time(attempt, run)
+            _copy_times(attempt, run)
             if is_fresh:
                 attempt.state, attempt.end = "RUNNING", 0.0
             else:
-                self._judge(attempt, run)
+                self._settle_by_run(attempt, run)
         elif not is_fresh and client not in self._view.silent:
             attempt.fail("WORKER_DIED", "The process that made this call has ended.")
         elif attempt.state != "PENDING_NODE_ASSIGNMENT":
@@ -153,12 +155,12 @@ class _Joiner:
         subject = run.subject._replace(actor=worker.actor if worker else 0)
         parent = 0 if ids.maker_of(call) in self._view.drivers else None
         attempt = Attempt(call, subject, caller.job if caller else run.job, parent, number=number)
-        _time(attempt, run)
-        self._judge(attempt, run)
+        _copy_times(attempt, run)
+        self._settle_by_run(attempt, run)
         return attempt
 
-    def _judge(self, attempt: Attempt, run: _Run) -> None:
-        """By its worker's word alone."""
+    def _settle_by_run(self, attempt: Attempt, run: _Run) -> None:
+        """Set the attempt's state from its worker's account alone."""
         worker = self._view.workers.get(run.worker)
         if run.trace:
             attempt.fail(_RAISED, run.trace)
@@ -176,7 +178,7 @@ class _Joiner:
         attempt = Attempt(actor.id, subject, actor.job, actor.parent or 0, actor.created)
         attempt.worker = actor.worker
         if runs:
-            _time(attempt, runs[-1])
+            _copy_times(attempt, runs[-1])
         if actor.was_constructed:
             return attempt
         if actor.state == "DEAD":
@@ -195,11 +197,11 @@ def _calls(fields: Any) -> Calls:
     return Calls(job, subjects, errors, made, setbacks, unfinished, runs)
 
 
-def _is_of(run: _Run, setback: Setback) -> bool:
+def _is_run_of(run: _Run, setback: Setback) -> bool:
     return (run.worker == setback.worker or setback.kind == "undone") and run.start <= setback.time
 
 
-def _time(attempt: Attempt, run: _Run) -> None:
+def _copy_times(attempt: Attempt, run: _Run) -> None:
     """A submission is noted after it is sent, which may be after its worker has begun."""
     attempt.worker, attempt.start, attempt.end = run.worker, run.start, run.end
     attempt.created = min(attempt.created, run.start)
@@ -208,7 +210,7 @@ def _time(attempt: Attempt, run: _Run) -> None:
 def _failed(attempt: Attempt, setback: Setback, run: _Run | None) -> Attempt:
     attempt.number, attempt.worker = setback.attempt, setback.worker
     if run:
-        _time(attempt, run)
+        _copy_times(attempt, run)
     if setback.kind == "undone":
         return attempt
     attempt.end = attempt.end or setback.time
@@ -228,5 +230,5 @@ def _type_of(error: BaseException | None, usual: str) -> str:
 
 
 def load_error(pickled: bytes) -> BaseException | None:
-    """One of miniray's own. If a user's error lies within, that one's failure is contained."""
+    """It is one of miniray's errors, which loads even if a user's error inside it does not."""
     return pickle.loads(pickled) if pickled else None

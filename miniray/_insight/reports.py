@@ -11,6 +11,8 @@ from miniray._insight.view import View
 from miniray._wire.quantities import amounts_of
 from miniray._wire.records import STACKS, WorkerRecord
 
+_SILENCE = "does not answer: it is stopped, or native code holds its GIL."
+
 
 def status(view: View) -> str:
     unfinished = [each for each in attempts(view) if each.state not in ("FINISHED", "FAILED")]
@@ -38,9 +40,6 @@ def status(view: View) -> str:
     ]
     sections += [f"{_title(view, client)} {_SILENCE}" for client in sorted(view.silent)]
     return "\n\n".join(sections)
-
-
-_SILENCE = "does not answer: it is stopped, or native code holds its GIL."
 
 
 def _resources(view: View) -> list[Sequence[object]]:

@@ -35,9 +35,9 @@ class View:
         return ids.to_binary(id_, self.session, kind.size()).hex()
 
     def accounts(self, topic: str) -> tuple[dict[int, Any], dict[int, Any]]:
-        """By client: those given now, and older ones from the silent and from those that ended.
+        """By client: the accounts given now, and older ones of clients that are silent or gone.
 
-        This process speaks first, so a call that it has seen end has ended for its worker too.
+        This process gives its own first, so a call that it has seen end has ended for its worker.
         """
         own = {}
         if self.client.job.number:
@@ -57,7 +57,7 @@ class View:
 
     @functools.cached_property
     def workers(self) -> dict[int, WorkerRecord]:
-        """With the drivers."""
+        """The drivers are listed too."""
         head = self.nodes[0].spec.id
         found = {
             job.driver: WorkerRecord(job.driver, job.pid, head, job.number, 0, "", start, end)

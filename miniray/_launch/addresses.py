@@ -1,8 +1,10 @@
 """How a runtime is found.
 
-Its address looks like Ray's, because programs take it apart, but the port is only a number in
-the name of a door. A second door says whose runtime it is and when it started, for "auto". As on
-Ray, processes with different temporary folders do not find each other that way.
+A runtime listens at two *doors*, which are named Unix sockets. The first is named after the port
+in its address. That address looks like Ray's, because programs take it apart, but there is no TCP.
+
+The second door is for "auto". Its name says who started the runtime, and when. As on Ray, processes
+with different temporary folders do not find each other that way.
 """
 
 from __future__ import annotations
@@ -62,8 +64,9 @@ def find_standing() -> socket.socket | None:
 
 
 def find(address: str) -> socket.socket:
-    """Raises the class that Ray does when it finds no cluster, which programs fall back on."""
-    if sock := (find_standing() or _find_any()) if address == "auto" else _find_at(address):
+    """Raises `ConnectionError` if there is none, as Ray does. Programs catch that class."""
+    sock = (find_standing() or _find_any()) if address == "auto" else _find_at(address)
+    if sock:
         return sock
     origin = "RAY_ADDRESS" if address == os.environ.get("RAY_ADDRESS") else "address"
     raise ConnectionError(
@@ -90,6 +93,6 @@ def chosen(address: str | None) -> str | None:
     """As on Ray, the environment's address replaces none and "auto"."""
     if not isinstance(address, str | None):
         raise TypeError(f"address must be a string, not {type(address)}.")
-    return (
-        address if address not in (None, "", "auto") else os.environ.get("RAY_ADDRESS") or address
-    )
+    if address in (None, "", "auto"):
+        return os.environ.get("RAY_ADDRESS") or address
+    return address

@@ -71,7 +71,7 @@ class Driver:
             raise
 
     def leave_running(self) -> None:
-        """For a runtime that is kept."""
+        """Disconnect from a runtime of `python -m miniray start`, which goes on alone."""
         self.client.close()
         self._relay.close()
         self._process.returncode = 0  # or Popen would warn that it still runs
@@ -91,7 +91,7 @@ class Driver:
 
 
 def _open_doors(settings: messages.Settings, port: int) -> tuple[str, list[socket.socket]]:
-    """Where a sandbox allows none, a program that needs no second driver still runs."""
+    """A sandbox may forbid named sockets. A program that needs no second driver still runs."""
     try:
         return addresses.open_doors(port, settings.kept)
     except OSError:

@@ -27,6 +27,7 @@ from miniray._client.scope import Scope, thread_scope
 from miniray._head.effects import Environment
 from miniray._head.server import Server
 from miniray._hooks import runtime_env as _runtime_env
+from miniray._launch.process_state import set_variable
 from miniray._store.arena import Arena
 from miniray._wire import messages
 from miniray._wire.ids import FOUNDER
@@ -169,8 +170,7 @@ def enter_environment(job: messages.Job, undo: contextlib.ExitStack) -> None:
     """The job's `runtime_env` applies to this whole process until `undo` closes."""
     environment = json.loads(job.runtime_env)
     for name, value in _runtime_env.expand(environment.get("env_vars", {})).items():
-        undo.callback(_restore_variable, name, os.environ.get(name))
-        os.environ[name] = value
+        undo.callback(set_variable(name, value))
     if "working_dir" in environment:
         undo.callback(os.chdir, os.getcwd())
     length = len(sys.path)
@@ -190,13 +190,6 @@ def readiness(scope: Scope, run_hooks: Callable[[str], str | None]) -> messages.
         return messages.WorkerReady(scope.worker, _SHARED_ENVIRONMENT, os.getpid())
     ready = messages.WorkerReady(scope.worker, None, os.getpid())
     return ready._replace(hook_failure=run_hooks(runtime_env))
-
-
-def _restore_variable(name: str, value: str | None) -> None:
-    if value is None:
-        os.environ.pop(name, None)
-    else:
-        os.environ[name] = value
 
 
 def _forget_path(path: str) -> None:

@@ -6,14 +6,29 @@ import contextlib
 import os
 import signal
 import sys
+from collections.abc import Callable
 from typing import NoReturn
 
 
 def fill_closed_streams() -> None:
-    """Our files would otherwise get the numbers 0 to 2, and whatever is printed with them."""
+    """Otherwise our files could get the descriptors 0 to 2, and be printed into."""
     while (fd := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(fd, True)
     os.close(fd)
+
+
+def set_variable(name: str, value: str) -> Callable[[], None]:
+    """Set an environment variable. Returns the function that puts it back."""
+    before = os.environ.get(name)
+    os.environ[name] = value
+
+    def restore() -> None:
+        if before is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = before
+
+    return restore
 
 
 def _exit_through_handlers(number: int, _: object) -> NoReturn:

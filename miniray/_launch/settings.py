@@ -81,7 +81,7 @@ def make_job(
     runtime_env: Mapping[str, Any] | None,
     log_to_driver: bool | None,
 ) -> Job:
-    """As it is for the founder of a runtime. The head numbers one that joins."""
+    """Its number is 1, as the founder's is. The head renumbers a job that joins later."""
     if namespace is None:
         namespace = getattr(job_config, "ray_namespace", None)
     check_namespace(namespace)

@@ -5,7 +5,7 @@ to the graph's owner end when their writer does. That is how an actor learns of 
 owner's death, and the owner of an actor's death.
 
 A frame is (execution, slot, payload, settled). `settled` is how many executions have given all
-their results, so that their values need be kept no longer.
+their results. The values of those executions can be dropped.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ from miniray.dag._plan import OWNER
 
 Links = Iterable[tuple[int, int]]
 
-_ONE_READ = (1 << 16,)
+_ONE_READ = (1 << 16,)  # the size of a read, as a tuple for `map`
 _END_CHECK_SECONDS = 0.1
 _ENDS_ARE_SILENT = sys.platform == "darwin"  # `poll` does not wake when a named pipe's writer goes
 

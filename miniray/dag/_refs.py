@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class _StaysHere(ValueError, TypeError):
-    """Ray raises the one from `pickle`, and the other from `put` and from a call."""
+    """Ray raises ValueError from `pickle`, and TypeError from `put` and from a call."""
 
 
 class _Result:

@@ -29,7 +29,7 @@ class _Stopped(BaseException):
 
 
 def start(instance: object, steps: list[Step], folder: str, links: Links, party: int) -> None:
-    """For `__ray_call__`."""
+    """Runs in the actor, through `__ray_call__`."""
     methods = [getattr(instance, step.method) for step in steps]
     for step, method in zip(steps, methods, strict=True):
         if inspect.iscoroutinefunction(method):

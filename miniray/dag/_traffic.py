@@ -25,7 +25,7 @@ CLOSED = "Channel closed."
 
 _LENDING_DELAY_SECONDS = 0.002
 _TURN_SECONDS = 0.001  # how soon a thread sees a result that another has read
-_INQUEST_SECONDS = 5.0
+_PROBE_SECONDS = 5.0  # for a call that asks why an actor has left the graph
 
 
 class Execution:
@@ -64,7 +64,7 @@ class Traffic:
         self._running: dict[int, Execution] = {}
         self._settled = 0
         self._reading = threading.Lock()
-        self._torn = False
+        self._read_is_unfinished = False  # it stays set if Ctrl-C cuts a read short
 
     def send(self, execution: Execution, values: list[tuple[Output, object]]) -> None:
         self._client.check_not_forked()
@@ -111,7 +111,7 @@ class Traffic:
             return self._wait_until(lambda: execution.ready, seconds, execution)
 
     def wait_for_actors(self, seconds: float) -> bool:
-        """Until each has left the graph."""
+        """Wait until each actor has left the graph."""
         return self._wait_until(lambda: len(self._pipes.ended) == len(self._actors), seconds)
 
     def _wait_until(
@@ -134,8 +134,9 @@ class Traffic:
                 self._read(seconds)
 
     def _read(self, seconds: float) -> None:
-        pipes, torn, self._torn = self._pipes, self._torn, True
-        if torn:
+        pipes = self._pipes
+        was_cut_short, self._read_is_unfinished = self._read_is_unfinished, True
+        if was_cut_short:
             pipes.recover()
         else:
             pipes.receive(seconds)
@@ -145,7 +146,7 @@ class Traffic:
         pipes.inbox.clear()
         if pipes.ended and not self.closed:
             self.hang_up(self._death_of(pipes.ended[0]))
-        self._torn = False
+        self._read_is_unfinished = False
 
     def _store(self, execution: Execution, slot: int, payload: Payload) -> None:
         """Doing this twice, after Ctrl-C, is harmless."""
@@ -166,7 +167,7 @@ class Traffic:
         actor = self._actors[party]
         try:
             probe = actor.__ray_ready__.options(max_task_retries=1).remote()
-            miniray.get(probe, timeout=_INQUEST_SECONDS)
+            miniray.get(probe, timeout=_PROBE_SECONDS)
         except RayActorError as error:
             return error
         except RayError as error:

@@ -45,7 +45,7 @@ class ClassNode(DAGNode):
     def __getattr__(self, name: str) -> Any:
         if "_body" not in vars(self) or (name == "bind" and not hasattr(self._body, name)):
             return super().__getattr__(name)
-        getattr(self._body, name)
+        getattr(self._body, name)  # it raises if the class has no such method
         return _UnboundClassMethodNode(self, name, {})
 
     def _execute_impl(self, *args: Any, **kwargs: Any) -> Any:

@@ -41,8 +41,10 @@ def get_local_object_locations(obj_refs: list[ObjectRef[Any]]) -> dict[ObjectRef
 
 
 def _has_lost_its_owner(ref: ObjectRef[Any]) -> bool:
-    value: Any = ref._value
-    return isinstance(value, Failure) and isinstance(pickle.loads(value.payload[0]), OwnerDiedError)  # type: ignore[arg-type]
+    if not isinstance(ref._value, Failure):
+        return False
+    pickled: Any = ref._value.payload[0]
+    return isinstance(pickle.loads(pickled), OwnerDiedError)
 
 
 def _locate(client: Client, ref: ObjectRef[Any]) -> Location:

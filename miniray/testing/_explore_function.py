@@ -23,8 +23,8 @@ def failure_of(error: BaseException) -> Hashable:
     frames = [
         (frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)
     ]
-    ours = [each for each in frames if "miniray" not in each[0].split("/")]
-    return type(error).__name__, tuple(ours[-1:])
+    in_users_code = [each for each in frames if "miniray" not in each[0].split("/")]
+    return type(error).__name__, tuple(in_users_code[-1:])
 
 
 def check_count(schedules: object) -> int:

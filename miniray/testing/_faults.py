@@ -1,4 +1,4 @@
-"""One chosen fault in a running actor. The functions here run inside that actor."""
+"""One chosen fault in a running actor. All but `arm` runs inside that actor."""
 
 from __future__ import annotations
 

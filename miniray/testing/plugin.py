@@ -5,7 +5,6 @@ Every run of pytest loads it, however old, so outside annotations it uses only w
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 import pytest
 
 import miniray
+from miniray._launch.process_state import set_variable
 
 _EXPLORER = "miniray-explorer"
 _shared_options: dict[pytest.Config, dict[str, Any]] = {}
@@ -61,9 +61,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     options = early_config.known_args_namespace
     if options.miniray_local:
-        _turn_on_for_this_run(early_config, "MINIRAY_LOCAL")
+        early_config.add_cleanup(set_variable("MINIRAY_LOCAL", "1"))
     if options.miniray_strict:
-        _turn_on_for_this_run(early_config, "MINIRAY_STRICT")
+        early_config.add_cleanup(set_variable("MINIRAY_STRICT", "1"))
     asked = options.miniray or options.miniray_local or options.miniray_strict
     explores = options.miniray_faults or options.miniray_slow_workers
     explores = explores or (options.miniray_explore, options.miniray_replay) != (None, None)
@@ -88,19 +88,6 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     markers = [item.get_closest_marker("miniray_explore") for item in items]
     if any(each and each.kwargs.get("schedules", (*each.args, True)[0]) for each in markers):
         _start_explorer(config, config.option)
-
-
-def _turn_on_for_this_run(config: pytest.Config, variable: str) -> None:
-    before = os.environ.get(variable)
-
-    def restore() -> None:
-        if before is None:
-            os.environ.pop(variable, None)
-        else:
-            os.environ[variable] = before
-
-    os.environ[variable] = "1"
-    config.add_cleanup(restore)
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -76,7 +76,7 @@ class PlacementGroup:
         return hash(self.id)
 
     def _number(self) -> int:
-        number = ids.from_binary(self.id.binary(), _session.scope().client.settings.session)
+        number = _number_in_this_run(self)
         if number is None:
             raise ValueError(f"{self.id} does not belong to this run of miniray.")
         return number
@@ -205,9 +205,8 @@ def remove_placement_group(placement_group: PlacementGroup) -> None:
     """Free the group's resources. Its actors are killed, and its tasks fail."""
     if not isinstance(placement_group, PlacementGroup):
         raise TypeError(f"Expected a PlacementGroup, not {type(placement_group)}.")
-    client = _session.scope().client
-    if number := ids.from_binary(placement_group.id.binary(), client.settings.session):
-        client.ask(messages.RemoveGroup(number))
+    if number := _number_in_this_run(placement_group):
+        _session.scope().client.ask(messages.RemoveGroup(number))
 
 
 def get_placement_group(placement_group_name: str) -> PlacementGroup:
@@ -230,7 +229,7 @@ def placement_group_table(placement_group: PlacementGroup | None = None) -> dict
     """A description of one group, or of every group by its id in hex."""
     if placement_group is None:
         return {row["placement_group_id"]: row for row in (_describe(*each) for each in _groups())}
-    number = ids.from_binary(placement_group.id.binary(), _session.scope().client.settings.session)
+    number = _number_in_this_run(placement_group)
     return _describe(*found[0]) if number and (found := _groups(group=number)) else {}
 
 
@@ -251,6 +250,10 @@ def _describe(
 def _groups(**query: Any) -> list[tuple[CreateGroup, str, Sequence[str], str]]:
     listed = _session.scope().client.ask(messages.ListGroups(**query))
     return [(CreateGroup(*fields), state, nodes, how) for fields, state, nodes, how in listed]
+
+
+def _number_in_this_run(group: PlacementGroup) -> int | None:
+    return ids.from_binary(group.id.binary(), _session.scope().client.settings.session)
 
 
 def _handle(number: int, bundles: list[Bundle] | None = None) -> PlacementGroup:

@@ -2,7 +2,6 @@
 
 from miniray._head.requests import Request
 from miniray._head.resources import Pool
-from miniray._wire import messages
 from miniray._wire.labels import matches
 
 
@@ -51,5 +50,5 @@ def check_gone(world, node):
     workers = world.head.scheduler.workers.values()
     assert all(each.environment.node != node for each in workers), "a worker outlives its node"
     world.live_blocks()
-    for copies in world.head.locations.locate(0, messages.Locate(list(world.blocks))):
-        assert node not in copies, "a copy outlives its node"
+    for block in world.blocks:
+        assert node not in world.head.locations.nodes_of(block), "a copy outlives its node"

@@ -79,7 +79,7 @@ def broken(owner, name, replacement, verdict, quick=False):
 @pytest.mark.parametrize(
     ("owner", "name", "replacement", "verdict"),
     [
-        broken(Holder, "adopt", hold_without_waiting, "freed while held", quick=True),
+        broken(Holder, "adopt", hold_without_waiting, "freed while held"),
         broken(Worker, "hand_over", reply_without_waiting, "freed while held|kept when not held"),
         broken(Caller, "reconcile", do_nothing, "kept when not held"),
         broken(Directory, "drop_client", do_nothing, "kept when not held", quick=True),

@@ -12,7 +12,7 @@ class Worker(Caller):
         super().__init__(world, id_)
         self.callers = []
         self.running = self.actor = None
-        self.started = self.blocked = self.spent = self.retiring = self.dismissed = False
+        self.started = self.blocked = self.has_left = self.retiring = self.dismissed = False
 
     def wishes(self):
         if not self.running:
@@ -26,11 +26,11 @@ class Worker(Caller):
         yield from super().duties()
         if self.running:
             yield self.toggle_blocked if self.blocked else self.finish
-        elif (self.dismissed and not self.spent) or (self.retiring and self.actor):
+        elif (self.dismissed and not self.has_left) or (self.retiring and self.actor):
             yield self.leave
         elif self.retiring and not self.calls:
             yield self.die
-        elif not self.spent:
+        elif not self.has_left:
             yield from (functools.partial(self.begin, link) for link in self.callers if link.calls)
 
     def mishap(self, chance):
@@ -42,7 +42,7 @@ class Worker(Caller):
 
     def leave(self):
         self.tell(messages.Leaving(self.id, FAILURE if self.actor else None))
-        self.spent, self.retiring = True, False
+        self.has_left, self.retiring = True, False
         self.alive = not self.actor
 
     def begin(self, link):

@@ -57,9 +57,8 @@ class World:
         for group in self.head.scheduler.groups.by_id:
             self.driver.tell(messages.RemoveGroup(group))
         self.kill_actors(lambda actor: actor.detached)
-        if (
-            self.head.scheduler.backlog.wishes
-        ):  # starved by actors that its own arguments keep alive
+        # What still waits is starved by actors that its own arguments keep alive.
+        if self.head.scheduler.backlog.wishes:
             self.kill_actors(lambda _: True)
         invariants.check_at_rest(self)
         invariants.check_nothing_is_left(self)

@@ -45,7 +45,7 @@ class Whereabouts(NamedTuple):
 
 
 class Seat(NamedTuple):
-    """A member's place in a group. Groups that follow each other may share a name, not an id."""
+    """A member's place in a group. A later group may have the same name, but not the same id."""
 
     group: bytes
     world_size: int
@@ -89,7 +89,7 @@ class _Group:
         self._turns: collections.Counter[tuple[tuple[int, ...], int]] = collections.Counter()
 
     def admit(self, rank: int, member: Whereabouts) -> None:
-        """Before the rendezvous is over. It may take the place of one that died there."""
+        """Add a member while the group is forming. It may replace one that died meanwhile."""
         self.members[rank] = member
         self._turns[(), rank] = 0
 

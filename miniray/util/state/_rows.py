@@ -13,7 +13,7 @@ from miniray._wire.id_types import ActorID, PlacementGroupID, WorkerID
 from miniray._wire.labels import Selector
 from miniray._wire.messages import Shape
 from miniray._wire.quantities import amounts_of
-from miniray._wire.records import ActorRecord
+from miniray._wire.records import ActorRecord, WorkerRecord
 from miniray.util.state._filters import Row
 from miniray.util.state.common import DriverInfo
 
@@ -149,15 +149,12 @@ def workers(view: View) -> list[Row]:
     rows = []
     for worker in view.workers.values():
         death, started = worker.death, milliseconds(worker.started)
-        drivers_exit = "INTENDED_USER_EXIT" if worker.ended else None
         rows.append(
             {
                 "worker_id": view.hex_of_any(worker.id, WorkerID),
                 "is_alive": not worker.ended,
                 "worker_type": "DRIVER" if worker.id in view.drivers else "WORKER",
-                "exit_type": _EXIT_TYPES.get(death.cause, "SYSTEM_ERROR")
-                if death
-                else drivers_exit,
+                "exit_type": _exit_type(worker),
                 "node_id": worker.node,
                 "ip": NODE_ADDRESS,
                 "pid": worker.pid,
@@ -168,6 +165,12 @@ def workers(view: View) -> list[Row]:
             }
         )
     return rows
+
+
+def _exit_type(worker: WorkerRecord) -> str | None:
+    if worker.death:
+        return _EXIT_TYPES.get(worker.death.cause, "SYSTEM_ERROR")
+    return "INTENDED_USER_EXIT" if worker.ended else None  # a driver ends without a death
 
 
 def jobs(view: View) -> list[Row]:
