@@ -13,6 +13,8 @@ _owed_to_torch: list[int] = []
 
 
 class Stream(IntEnum):
+    """The numbers decide what a seed gives, so a new stream goes at the end."""
+
     WEIGHTS = 0
     ACTIONS = 1
     ENVS = 2

@@ -54,7 +54,10 @@ class EnvBatch(Protocol):
 
 
 class EnvList:
-    """Plain gymnasium envs, stepped one after another."""
+    """Plain gymnasium envs, stepped one after another.
+
+    `must_travel` says that the infos will be sent to another process.
+    """
 
     resets_on_next_step = False
 
@@ -111,13 +114,7 @@ class EnvList:
         return self._step.obs
 
     def own_returns(self, indices: np.ndarray, sums: np.ndarray) -> np.ndarray:
-        for place, index in enumerate(indices.tolist()):
-            if recorder := self._recorders[index]:
-                # Not from the info, which lacks it when `horizon` ends the episode.
-                sums[place : place + 1] = recorder.episode_returns
-            elif (recorded := recorded_return(self._step.infos[index])) is not None:
-                sums[place : place + 1] = recorded
-        return sums
+        return with_recorded_returns(sums, indices, self._recorders, self._step.infos)
 
     def view(self, index: int) -> tuple[Any, Any, Any]:
         observation, info = self._given[index]
@@ -130,6 +127,19 @@ class EnvList:
             self._step.obs[index] = self._as_row(observation)
         except checks.Breach as breach:
             raise breach.by(f"{env}.reset()") from None
+
+
+def with_recorded_returns(
+    sums: np.ndarray, indices: np.ndarray, recorders: Sequence[Any], infos: Sequence[Any]
+) -> np.ndarray:
+    """`sums`, in which each env's own record of its return, if it has one, replaces the sum."""
+    for place, index in enumerate(indices.tolist()):
+        if recorder := recorders[index]:
+            # Not from the info, which lacks it when `horizon` ends the episode.
+            sums[place : place + 1] = recorder.episode_returns
+        elif (recorded := recorded_return(infos[index])) is not None:
+            sums[place : place + 1] = recorded
+    return sums
 
 
 def _or_false(flag: Any) -> Any:

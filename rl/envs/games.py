@@ -131,6 +131,8 @@ class GameList:
 
 
 class BaseEnvGames:
+    """A `BaseEnv` as `Games`."""
+
     def __init__(self, env: BaseEnv, count: int) -> None:
         self._env, self.count = env, len(env.get_unwrapped()) or count
         self.members: Sequence[Any] = [env]
@@ -138,8 +140,8 @@ class BaseEnvGames:
             env.games.first if isinstance(env, _Polled) else DeclaredSpaces(env)
         )
         self.can_reset = type(env).try_reset is not BaseEnv.try_reset
-        self._awaiting: dict[Hashable, Turn] = {}
-        self._stepping: set[Hashable] = set()
+        self._awaiting: dict[Hashable, Turn] = {}  # envs that have reported, and await actions
+        self._stepping: set[Hashable] = set()  # envs that have their actions, and owe a report
         # Envs that were in the middle of an episode at `begin`.
         self._stale: set[Hashable] = set()
 
@@ -150,7 +152,7 @@ class BaseEnvGames:
             self._stale = self._stepping | self._awaiting.keys()
 
     def poll(self) -> Mapping[Hashable, Turn]:
-        if isinstance(self._env, _Polled):  # four values cannot tell every kind of ending
+        if isinstance(self._env, _Polled):  # its own `poll` cannot show every kind of ending
             return self._env.games.poll()
         unanswered = {key: turn for key, turn in self._awaiting.items() if key in self._stale}
         turns = unanswered or self._reports()
@@ -198,6 +200,8 @@ class BaseEnvGames:
 
 
 class _Polled(BaseEnv):
+    """What `BaseEnv.to_base_env` returns."""
+
     def __init__(self, games: GameList) -> None:
         self.games, self._has_begun = games, False
 

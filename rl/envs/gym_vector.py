@@ -22,7 +22,13 @@ def is_vector_env(env: object) -> bool:
 
 
 class GymVector:
-    def __init__(self, env: Any, cuts_episodes: bool, must_travel: bool = False) -> None:
+    """It keeps two sets of observations and infos, which differ where an episode has just ended.
+
+    `_shown` and `_infos` have the episode's last state. `_next` and `_next_infos` have what the
+    next step starts from.
+    """
+
+    def __init__(self, env: Any, has_horizon: bool, must_travel: bool) -> None:
         self.members: Sequence[Any] = [env]
         self._env, self._core, self._must_travel = env, layers(env)[-1], must_travel
         checks.refuse_shared(singles_of(env))
@@ -31,13 +37,13 @@ class GymVector:
         self.count = _count(env, self._core)
         self.observation_space: gym.Space[Any] = _single_space(env, "observation_space")
         self.action_space: gym.Space[Any] = _single_space(env, "action_space")
-        if cuts_episodes:
+        if has_horizon:
             if self._mode != "Disabled" and not _resets_by_mask(env):
                 raise ConfigError(
                     f"horizon cannot end the episodes of {env}, which resets its envs itself; "
                     "give the env a limit of its own, such as max_episode_steps in env_config"
                 )
-            # A cut episode needs a reset by mask, and then it is simplest that all have one.
+            # An episode that is cut off needs a reset by mask, so every episode gets one.
             self.resets_on_next_step = False
         self._as_column = checks.row_maker(self.observation_space, (self.count,))
         self._as_row = checks.row_maker(self.observation_space)

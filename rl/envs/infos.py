@@ -16,7 +16,7 @@ _UNCHANGING = (int, float, str, bytes, type(None), np.generic)
 
 
 def own_copy(info: Any, must_travel: bool) -> Any:
-    """Containers and arrays are copied. What must travel and cannot is replaced by its `repr`."""
+    """Containers and arrays are copied. With `must_travel`, what cannot be pickled becomes text."""
     kind = type(info)
     if kind is dict:
         if not info:

@@ -24,7 +24,7 @@ class EnvPool:
         self._creator, self._env_config, self._config = creator, env_config, config
         self.members: list[Any] = []
         self._asked_for = 0
-        self._polled: BaseEnvGames | None = None
+        self._base_env_games: BaseEnvGames | None = None
 
     def grow(self, count: int) -> None:
         """Have `count` envs, unless a factory's vector env has a number of its own."""
@@ -58,8 +58,8 @@ class EnvPool:
     def as_games(self) -> Games:
         if isinstance(first := self.members[0], BaseEnv):
             # One for all samplers, since it knows which envs still wait for their actions.
-            self._polled = self._polled or BaseEnvGames(first, self._asked_for)
-            return self._polled
+            self._base_env_games = self._base_env_games or BaseEnvGames(first, self._asked_for)
+            return self._base_env_games
         if self.is_vector:
             raise ConfigError(f"multiagent.policies cannot be used with the vector env {first}")
         return GameList(list(self.members))
@@ -79,7 +79,7 @@ class EnvPool:
             wrappers.set_statistics(env, statistics, frozen)
 
     def close(self) -> None:
-        members, self.members, self._polled = self.members, [], None
+        members, self.members, self._base_env_games = self.members, [], None
         for env in members:
             if isinstance(env, BaseEnv):
                 env.stop()

@@ -1,4 +1,4 @@
-"""RLlib's interface for envs that step together."""
+"""RLlib's interface for envs that step together, and its form as an `EnvBatch`."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ import numpy as np
 
 from rl import observations
 from rl.envs import checks, wrappers
-from rl.envs.batch import Step
-from rl.envs.infos import own_copy, recorded_return
+from rl.envs.batch import Step, with_recorded_returns
+from rl.envs.infos import own_copy
 from rl.errors import ConfigError
 
 TRUNCATED = "TimeLimit.truncated"
@@ -70,6 +70,8 @@ def fill_up(envs: Sequence[Any], make_env: Callable[[int], Any] | None, count: i
 
 
 class _Wrapped(VectorEnv):
+    """What `VectorEnv.wrap` returns."""
+
     def __init__(self, envs: list[Any], observation_space: Any, action_space: Any) -> None:
         checks.refuse_shared(envs)
         self.envs, self.num_envs = [wrappers.wrap(env, ()) for env in envs], len(envs)
@@ -105,7 +107,7 @@ class VectorBatch:
 
     resets_on_next_step = False
 
-    def __init__(self, env: VectorEnv, must_travel: bool = False) -> None:
+    def __init__(self, env: VectorEnv, must_travel: bool) -> None:
         checks.check_spaces([env])
         if not isinstance(getattr(env, "num_envs", None), int | np.integer):
             raise ConfigError(f"{type(env).__name__} must have num_envs, the number of its envs")
@@ -116,6 +118,8 @@ class VectorBatch:
         self._as_column = checks.row_maker(self.observation_space, (self.count,))
         self._obs = observations.zeros(self.observation_space, self.count)
         self._infos: list[Any] = [{}] * self.count
+        singles = env.envs if isinstance(env, _Wrapped) else [None] * self.count
+        self._recorders = [wrappers.recorder_of(single) for single in singles]
 
     def reset(self, rngs: Sequence[np.random.Generator]) -> np.ndarray:
         env = self._env
@@ -153,7 +157,7 @@ class VectorBatch:
 
     def restart(self, indices: np.ndarray) -> np.ndarray:
         for index in indices.tolist():
-            observation, self._infos[index] = without_info(
+            observation, self._infos[index] = _split_reset(
                 self.observation_space, self._env.reset_at(index)
             )
             try:
@@ -163,13 +167,7 @@ class VectorBatch:
         return self._obs
 
     def own_returns(self, indices: np.ndarray, sums: np.ndarray) -> np.ndarray:
-        singles = self._env.envs if isinstance(self._env, _Wrapped) else []
-        for place, index in enumerate(indices.tolist()):
-            if singles and (recorder := wrappers.recorder_of(singles[index])):
-                sums[place : place + 1] = recorder.episode_returns
-            elif (recorded := recorded_return(self._infos[index])) is not None:
-                sums[place : place + 1] = recorded
-        return sums
+        return with_recorded_returns(sums, indices, self._recorders, self._infos)
 
     def view(self, index: int) -> tuple[Any, Any, Any]:
         singles = self._env.get_unwrapped()
@@ -189,7 +187,7 @@ class VectorBatch:
             raise breach.by(f"{self._env}.{method}()") from None
 
 
-def without_info(space: gym.Space[Any], result: Any) -> tuple[Any, Any]:
+def _split_reset(space: gym.Space[Any], result: Any) -> tuple[Any, Any]:
     """An observation and its info, from a reset that gave both or only the first."""
     is_pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)
     if is_pair and not observations.mismatch(space, result[0]):

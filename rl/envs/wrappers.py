@@ -62,7 +62,7 @@ def wrap(env: Any, wrappers: Sequence[Any]) -> Any:
 
 
 def wrapper_class(wrapper: Any, is_vector: bool = False) -> Any:
-    """What an item of `env_wrappers` calls: it is that or its name, alone or with keywords."""
+    """The class of an item of `env_wrappers`: a class or its name, alone or with keywords."""
     name = wrapper[0] if isinstance(wrapper, list | tuple) else wrapper
     if not isinstance(name, str):
         return name
@@ -76,7 +76,7 @@ def wrapper_class(wrapper: Any, is_vector: bool = False) -> Any:
 
 
 def reaching_inside(func: Callable[[Any], T], env: Any) -> T:
-    """`func(env)`; or if that asks the outer wrapper for what it lacks, `func` of what has it."""
+    """`func(env)`. If `env` lacks an attribute that `func` wants, it gets the layer that has it."""
     try:
         return func(env)
     except AttributeError as error:
