@@ -1,15 +1,1 @@
-import pytest
-
-import miniray
-
-
-@pytest.fixture
-def start():
-    """start(**options) starts miniray for this test alone, and returns it."""
-
-    def init(**options):
-        miniray.init(**{"num_cpus": 2, **options})
-        return miniray
-
-    yield init
-    miniray.shutdown()
+from tests.support.fresh import start  # noqa: F401

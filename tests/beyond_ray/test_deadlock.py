@@ -7,6 +7,7 @@ import pytest
 import miniray as ray
 from miniray.exceptions import DeadlockError, GetTimeoutError
 from miniray.util import placement_group
+from tests.support.marks import slow
 
 LONGER_THAN_DETECTION = 1.5
 
@@ -20,7 +21,7 @@ class Link:
         return function(*args)
 
 
-@pytest.mark.parametrize("length, local_mode", [(1, False), (3, False), (2, True)])
+@pytest.mark.parametrize("length, local_mode", [(1, False), slow(3, False), (2, True)])
 def test_a_cycle_of_gets_is_named_and_the_actors_live_on(start, length, local_mode):
     start(local_mode=local_mode)
     links = [Link.remote() for _ in range(length)]
@@ -57,7 +58,7 @@ def test_work_that_can_never_fit_names_the_resource(start):
 
 def test_waits_that_can_end_raise_no_alarm(start, capsys):
     start(num_cpus=1)
-    slow, first, second, timed, rescued = (Link.remote() for _ in range(5))
+    sleeper, first, second, timed, rescued = (Link.remote() for _ in range(5))
 
     @ray.remote
     def fail_late():
@@ -73,8 +74,8 @@ def test_waits_that_can_end_raise_no_alarm(start, capsys):
             time.sleep(LONGER_THAN_DETECTION)
 
     threaded = Threaded.remote()
-    slow.run.remote(time.sleep, LONGER_THAN_DETECTION)
-    chain = first.relay.remote([second, slow])
+    sleeper.run.remote(time.sleep, LONGER_THAN_DETECTION)
+    chain = first.relay.remote([second, sleeper])
     timed_cycle = timed.relay.remote([timed], timeout=LONGER_THAN_DETECTION)
     ended = rescued.run.remote(lambda: ray.get([rescued.relay.remote([]), fail_late.remote()]))
     assert ray.get([chain, threaded.outer.remote(threaded)]) == ["end", None]

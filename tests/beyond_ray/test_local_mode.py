@@ -24,8 +24,6 @@ def quote():
 
 @ray.remote
 class Shop:
-    visits = 0
-
     async def quote(self):
         await asyncio.sleep(0)
         return price(), os.getpid()

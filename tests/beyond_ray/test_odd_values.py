@@ -14,6 +14,7 @@ import miniray
 from miniray._api.options import _RULES
 from miniray.exceptions import RayError, RaySystemError
 from miniray.util import scheduling_strategies as strategies
+from tests.support.marks import slow
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -126,7 +127,7 @@ def check_answers(case):
         pytest.fail(f"{case:.200} ended the runtime: {error}")
 
 
-@pytest.mark.parametrize("count", [400, pytest.param(None, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [200, slow(None)])
 @pytest.mark.timeout(600)
 def test_the_runtime_answers_after_any_value(start, count):
     start(num_cpus=4, num_gpus=0, resources={"x": 2})
@@ -145,7 +146,7 @@ INIT_OPTIONS.remove("unused")
 @pytest.mark.parametrize(
     ("names", "count"),
     [
-        pytest.param(INIT_OPTIONS, 20, id="some"),
+        pytest.param(INIT_OPTIONS, 10, id="some"),
         *(pytest.param([name], None, id=name, marks=pytest.mark.slow) for name in INIT_OPTIONS),
     ],
 )

@@ -1,12 +1,11 @@
 """What can be imported, what is loaded late, and what points to real Ray."""
 
 import importlib
-import subprocess
-import sys
 
 import pytest
 
 import miniray
+from tests.support.scripts import CHECKOUT, run_python
 
 CORNERS = {
     "_private.services": "get_node_ip_address",
@@ -26,9 +25,7 @@ PRELUDES = {"miniray": "import miniray", "ray": "import miniray; miniray.install
 
 
 def run(*lines):
-    done = subprocess.run([sys.executable, "-c", "\n".join(lines)], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    return run_python("-c", "\n".join(lines), cwd=CHECKOUT)
 
 
 @pytest.mark.parametrize("root", PRELUDES)

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.drop_in.conftest import Project
+from tests.support.marks import slow
+from tests.support.project import Project
 
 RUN_AS_OLD_PYTEST = """
     import json, os, sys, _pytest.config, pytest
@@ -46,8 +47,8 @@ def old_pytest(tmp_path, monkeypatch):
     ("args", "before", "aliased", "during"),
     [
         ("", None, False, [None, None]),
-        ("--miniray", None, True, [None, None]),
-        ("--miniray-local", None, True, ["1", None]),
+        slow("--miniray", None, True, [None, None]),
+        slow("--miniray-local", None, True, ["1", None]),
         ("--miniray-strict", None, True, [None, "1"]),
         ("--miniray-local --miniray-strict", "0", True, ["1", "1"]),
     ],

@@ -18,6 +18,7 @@ def test_the_logger_is_named_ray(ray):
     assert ray.logger is logging.getLogger("ray")
 
 
+@pytest.mark.slow_on_ray
 def test_the_worker_object_agrees_with_the_context(ray):
     def describe(self=None):
         context, worker = ray.get_runtime_context(), ray._private.worker.global_worker
@@ -42,6 +43,7 @@ def test_resources_per_node(ray):
     assert state.current_node_id() in ray.cluster_resources()
 
 
+@pytest.mark.slow_on_ray
 def test_the_table_of_actors(ray):
     actor = ray.remote(type("Listed", (), {"pid": lambda self: os.getpid()})).remote()
     pid, id_ = ray.get(actor.pid.remote()), actor._actor_id.hex()
@@ -73,6 +75,7 @@ def test_small_helpers(ray):
         assert ray.get_runtime_context().get_resource_ids()["GPU"] == []
 
 
+@pytest.mark.slow_on_ray
 def test_an_actor_pool_keeps_its_books_under_rays_names(ray):
     actor = ray.remote(type("Echo", (), {"echo": lambda self, value: value})).remote()
     pool = ray.util.ActorPool([actor])
@@ -84,6 +87,7 @@ def test_an_actor_pool_keeps_its_books_under_rays_names(ray):
     assert (pool._next_task_index, pool._next_return_index, pool._pending_submits) == (2, 1, [])
 
 
+@pytest.mark.slow_on_ray
 def test_a_signal_actor_holds_callers_until_it_is_sent(ray, helpers):
     signal = helpers.SignalActor.remote()
     waiting = signal.wait.remote()
@@ -93,6 +97,7 @@ def test_a_signal_actor_holds_callers_until_it_is_sent(ray, helpers):
     assert ray.get([waiting, signal.wait.remote()]) == [None, None]
 
 
+@pytest.mark.slow_on_ray
 def test_a_semaphore_actor(ray, helpers):
     semaphore = helpers.Semaphore.remote(value=1)
     ray.get(semaphore.acquire.remote())

@@ -5,16 +5,15 @@ import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from miniray._dropin.alias import RAY_VERSION
 from miniray._launch import settings as _settings
 from tests.support.runtimes import require_real_ray
+from tests.support.scripts import CHECKOUT
 
-ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs" / "compatibility.md").read_text()
+PAGE = (CHECKOUT / "docs" / "compatibility.md").read_text()
 
 
 def quoted(text):
@@ -39,7 +38,7 @@ def facts():
     """name -> the parameters that miniray lacks, or None if it lacks the name"""
     require_real_ray()
     command = [sys.executable, "-m", "tests.compat.public_names"]
-    return json.loads(subprocess.check_output(command, cwd=ROOT))
+    return json.loads(subprocess.check_output(command, cwd=CHECKOUT))
 
 
 def test_every_public_name_has_a_row(rows, facts):

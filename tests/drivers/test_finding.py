@@ -11,13 +11,14 @@ import miniray as ray
 from miniray.cluster_utils import Cluster
 from miniray.exceptions import RaySystemError
 from miniray.exceptions._warnings import RayWouldDifferWarning
+from tests.support.marks import slow
 
 pytestmark = pytest.mark.usefixtures("alone")
 
 WHICH = 'print("RESULT", ray.init({}).address_info["address"])'
 
 
-@pytest.fixture(autouse=True, params=["0", pytest.param("1", marks=pytest.mark.slow)])
+@pytest.fixture(autouse=True, params=["0", slow("1")])
 def portable(request, monkeypatch):
     monkeypatch.setenv("MINIRAY_PORTABLE", request.param)
     monkeypatch.delenv("MINIRAY_LOCAL", raising=False)
@@ -116,7 +117,7 @@ def test_a_killed_runtime_blocks_no_later_start(command, eventually, alive):
     assert ray.cluster_resources()["CPU"] == 2
 
 
-@pytest.mark.parametrize("option", ["--num-cpus=-1", "--resources=[1]", "--port=70000"])
+@pytest.mark.parametrize("option", ["--num-cpus=-1", slow("--resources=[1]"), slow("--port=70000")])
 def test_start_names_a_bad_option(command, option):
     text = command("start", option, status=1)
     assert text.startswith("miniray: ") and "Traceback" not in text

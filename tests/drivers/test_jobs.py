@@ -24,11 +24,29 @@ class Holder:
 
 
 @pytest.fixture
-def join(ray, runtime_name, script):
-    """join(source, **options) starts another driver of the test's runtime."""
-    address = ray.get_runtime_context().gcs_address
-    if address == "local":
+def address(ray):
+    found = ray.get_runtime_context().gcs_address
+    if found == "local":
         pytest.skip("local mode has no address")
+    return found
+
+
+@pytest.fixture
+def shelf_in(ray, own):
+    """shelf_in(namespace) starts an actor called "shelf", which swaps what it has for new refs."""
+
+    @ray.remote
+    class Shelf:
+        def swap(self, refs):
+            old, self.refs = getattr(self, "refs", None), refs
+            return old
+
+    return lambda namespace: own(Shelf.options(name="shelf", namespace=namespace).remote())
+
+
+@pytest.fixture
+def join(address, runtime_name, script):
+    """join(source, **options) starts another driver of the test's runtime."""
 
     def start(source, **options):
         joining = f"ray.init({address!r}, **{options!r})\n"
@@ -95,14 +113,8 @@ def test_only_what_is_detached_outlives_its_driver(ray, join, own, eventually, a
     assert ray.get(kept.work.remote()) == "theirs" and alive(helper_of_kept)
 
 
-def test_drivers_share_actors_and_objects(ray, join, own):
-    @ray.remote
-    class Shelf:
-        def swap(self, refs):
-            old, self.refs = getattr(self, "refs", None), refs
-            return old
-
-    shelf = own(Shelf.options(name="shelf", namespace="shared").remote())
+def test_drivers_share_actors_and_objects(ray, join, shelf_in):
+    shelf = shelf_in("shared")
     ray.get(shelf.swap.remote([ray.put(b"x" * 1_000_000)]))
     program = join(
         """
@@ -116,28 +128,19 @@ def test_drivers_share_actors_and_objects(ray, join, own):
 
 
 @pytest.mark.slow_on_ray
-def test_a_result_that_a_departed_driver_had_promised_has_lost_its_owner(ray, join, own):
-    @ray.remote
-    class Keeper:
-        def swap(self, refs):
-            old, self.refs = getattr(self, "refs", None), refs
-            return old
-
-    keeper = own(Keeper.options(name="keeper", namespace="promises").remote())
+def test_a_result_that_a_departed_driver_had_promised_has_lost_its_owner(ray, join, shelf_in):
+    shelf = shelf_in("promises")
     source = """
         pending = ray.remote(lambda: time.sleep(600)).remote()
-        ray.get(ray.get_actor("keeper").swap.remote([pending]))
+        ray.get(ray.get_actor("shelf").swap.remote([pending]))
     """
     join(source, namespace="promises").finish()
     with pytest.raises(ray.exceptions.OwnerDiedError):
-        ray.get(ray.get(keeper.swap.remote([])))
+        ray.get(ray.get(shelf.swap.remote([])))
 
 
 @pytest.mark.slow_on_ray
-def test_a_driver_that_joins_cannot_size_the_runtime(ray, runtime_name, script):
-    address = ray.get_runtime_context().gcs_address
-    if address == "local":
-        pytest.skip("local mode has no address")
+def test_a_driver_that_joins_cannot_size_the_runtime(address, runtime_name, script):
     source = f"""
         for options in {{"num_cpus": 1}}, {{"resources": {{"a": 1}}}}, {{"labels": {{"a": "b"}}}}:
             try:

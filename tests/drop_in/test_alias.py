@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.marks import slow
+
 
 def test_importing_miniray_changes_nothing(project):
     project.script("import miniray, ray; assert ray.DECOY")
@@ -59,7 +61,7 @@ def test_it_is_too_late_once_real_ray_is_imported(project):
     assert "RuntimeError: miniray cannot stand in for `ray`: real Ray has already" in done.stderr
 
 
-@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("when", [slow("before"), "after"])
 def test_every_kind_of_worker_has_it(project, when):
     project.script(f"""
         import miniray

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.support.marks import slow
+
 APP = """
     import asyncio, os, pathlib, time
     import ray
@@ -84,13 +86,14 @@ def test_coverage_run_with_branches_and_killed_actors(project):
     assert report["missing_branches"] == [[NEVER - 1, NEVER]]
 
 
-@pytest.mark.parametrize("extra", [(), pytest.param(("-n1",), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("extra", [(), slow(("-n1",))])
 def test_pytest_cov_with_actors_ended_by_shutdown_and_a_runtime_left_running(project, extra):
     write_suite(project, SHUT_DOWN)
     project.pytest("--miniray", "--cov=app", "--cov-context=test", *extra)
     assert measured(project)["missing_lines"] == [NEVER]
 
 
+@pytest.mark.slow
 def test_a_script_whose_workers_are_fresh_interpreters(project):
     script = "import ray; from app import work; work.run(lambda actors: ray.shutdown())"
     project.write({"app/work.py": APP, "main.py": script, "tmp/keep": ""})

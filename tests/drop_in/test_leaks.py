@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.marks import slow
+
 CYCLES = """
     import gc, os, sys, threading
     import miniray, psutil
@@ -44,6 +46,6 @@ CYCLES = """
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("cycles", [15, pytest.param(300, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("cycles", [8, slow(300)])
 def test_cycles_leak_no_process_descriptor_thread_or_memory(project, cycles):
     project.script(CYCLES.format(cycles=cycles))

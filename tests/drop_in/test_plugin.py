@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.marks import slow
+
 ALIASED = {
     "tests/conftest.py": "import ray; assert ray.__version__ == '2.61.0'",
     "tests/test_it.py": """
@@ -26,7 +28,7 @@ def test_without_the_option_nothing_changes(project):
         ("--miniray", "", "processes"),
         ("", "miniray = true", "processes"),
         ("--miniray-local", "", "local"),
-        ("--miniray -n1", "", "processes"),
+        slow("--miniray -n1", "", "processes"),
     ],
 )
 def test_the_alias_is_there_before_any_conftest(project, args, ini, mode):
@@ -133,14 +135,14 @@ TESTS = """
 @pytest.mark.parametrize(
     ("mode", "packages", "early"),
     [
-        ("prepend", False, False),
-        pytest.param("prepend", True, True, marks=pytest.mark.slow),
-        ("append", True, False),
+        slow("prepend", False, False),
+        slow("prepend", True, True),
+        slow("append", True, False),
         ("importlib", False, False),
         ("prepend", False, True),
-        pytest.param("prepend", True, False, marks=pytest.mark.slow),
-        pytest.param("append", True, True, marks=pytest.mark.slow),
-        pytest.param("importlib", True, True, marks=pytest.mark.slow),
+        slow("prepend", True, False),
+        slow("append", True, True),
+        slow("importlib", True, True),
     ],
 )
 def test_a_suites_own_definitions_work_remotely(project, mode, packages, early):

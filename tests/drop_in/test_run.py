@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.marks import slow
+
 RUN = "-m", "miniray", "run"
 SELF_PORTRAIT = """
     import atexit, sys
@@ -24,14 +26,16 @@ def assert_same_as_python(project, *args):
     assert outcome(project.python(*RUN, *args, status=None)) == outcome(plain)
 
 
-@pytest.mark.parametrize("program", ["app/main.py", "-m app.main", "-m app", "-m absent"])
+@pytest.mark.parametrize(
+    "program", ["app/main.py", "-m app.main", slow("-m app"), slow("-m absent")]
+)
 def test_a_program_sees_and_fails_as_under_python(project, program):
     project.write({"app/main.py": SELF_PORTRAIT, "app/__main__.py": SELF_PORTRAIT})
     assert_same_as_python(project, *program.split(), "-h", "--", "two words")
 
 
 @pytest.mark.parametrize(
-    "source", ["exit(3)", "raise SystemExit('why')", "raise KeyboardInterrupt", "def ("]
+    "source", ["exit(3)", slow("raise SystemExit('why')"), "raise KeyboardInterrupt", slow("def (")]
 )
 def test_a_program_ends_as_under_python(project, source):
     project.write({"main.py": source + "\n"})

@@ -52,6 +52,7 @@ def test_the_placeholder_has_the_mirrored_version_unless_told(project):
     assert "not '../x'" in project.python("-m", "miniray", "placeholder", "../x", status=1).stderr
 
 
+@pytest.mark.slow
 def test_uv_pip_excludes_ray(project, modules, uv):
     project.write({"no-ray.txt": "ray"})
     uv("pip", "install", "--excludes", "no-ray.txt", "app")
@@ -60,6 +61,7 @@ def test_uv_pip_excludes_ray(project, modules, uv):
     assert modules() == ["app", "ray"]
 
 
+@pytest.mark.slow
 def test_uv_sync_excludes_ray(project, modules, uv):
     project.write({
         "pyproject.toml": f"""

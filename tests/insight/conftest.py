@@ -1,6 +1,6 @@
 import pytest
 
-import miniray
+from tests.support.fresh import start  # noqa: F401
 from tests.support.runtimes import selected_runtimes
 
 
@@ -10,18 +10,6 @@ def mode(request):
 
 
 @pytest.fixture
-def start():
-    """start(**options) starts miniray for this test alone, and returns it."""
-
-    def init(**options):
-        miniray.init(**{"num_cpus": 2, **options})
-        return miniray
-
-    yield init
-    miniray.shutdown()
-
-
-@pytest.fixture
-def ray(start, mode):
+def ray(start, mode):  # noqa: F811
     """A fresh miniray, on processes and in local mode. Ray's state API needs its dashboard."""
     return start(local_mode=mode == "local")

@@ -14,6 +14,7 @@ from rl.experiment.results import read_results
 from rl.experiment.spec import read_experiment
 from tests.release import contents, surface
 from tests.release.contents import STORED
+from tests.support.marks import slow
 
 TRAINERS = STORED / "trainers"
 NAMES = sorted(path.name for path in TRAINERS.iterdir())
@@ -22,7 +23,7 @@ BY_COMMAND = [name for name in NAMES if not name.startswith("built-")]
 
 
 def quick_only(quick, names=NAMES):
-    return [name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in names]
+    return [name if name in quick else slow(name) for name in names]
 
 
 @pytest.fixture(scope="module", autouse=True)

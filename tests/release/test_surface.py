@@ -2,14 +2,13 @@
 
 import functools
 import inspect
-import subprocess
-import sys
 from inspect import Parameter
 
 import pytest
 
 from rl.cli import main
 from tests.release import surface
+from tests.support.scripts import CHECKOUT, run_python
 
 _POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 # The insides of two policies, which no doc offered. Traced losses do their work.
@@ -84,11 +83,6 @@ def broken(lines):
     return found
 
 
-def python(*arguments, **options):
-    command = [sys.executable, *arguments]
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
-
-
 @pytest.mark.parametrize("package", ["miniray", "rl"])
 def test_every_name_and_parameter_remains(package):
     lines = [line for line in surface.read(surface.NAMES) if line.startswith(package)]
@@ -103,7 +97,8 @@ def test_exported_names_need_no_import_of_their_own():
     paths = {line.partition("(")[0].split()[0] for line in surface.read(surface.NAMES)}
     names = [path for path in paths if path.startswith(prefixes)]
     names = sorted(name.replace(":", ".") for name in names if "." not in name.partition(":")[2])
-    assert python("-c", "\n".join(["import miniray", *names, "print('found')"])) == "found\n"
+    program = "\n".join(["import miniray", *names, "print('found')"])
+    assert run_python("-c", program, cwd=CHECKOUT) == "found\n"
 
 
 def test_every_flag_and_config_key_remains():
@@ -127,12 +122,12 @@ def test_the_command_line_offers_each_command_with_its_flags(command, capsys):
 def test_miniray_runs_a_script_or_a_module(program, tmp_path):
     source = "import sys, miniray, ray; print(ray.get is miniray.get, *sys.argv[1:])"
     (tmp_path / "program.py").write_text(source)
-    assert python("-m", "miniray", "run", *program, "-h", "x", cwd=tmp_path) == "True -h x\n"
+    assert run_python("-m", "miniray", "run", *program, "-h", "x", cwd=tmp_path) == "True -h x\n"
 
 
 @pytest.mark.parametrize("arguments", [["-h"], ["run", "--help"]], ids=" ".join)
 def test_miniray_explains_its_command(arguments):
-    assert "miniray run" in python("-m", "miniray", *arguments)
+    assert "miniray run" in run_python("-m", "miniray", *arguments, cwd=CHECKOUT)
 
 
 @pytest.mark.parametrize(

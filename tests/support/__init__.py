@@ -1,1 +1,1 @@
-"""What the fixtures of tests/conftest.py are made of."""
+"""What several folders of tests share."""

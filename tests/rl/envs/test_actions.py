@@ -8,20 +8,9 @@ from gymnasium import spaces
 import rl
 from rl import observations
 from rl.training.export import export_policy
-from tests.rl.envs.toys import LOCAL, Masked, Wish
+from tests.rl.envs.toys import FAR, LOCAL, WISHES, Masked, Wish
 from tests.rl.toys import flat
-
-FAR = spaces.Box(15, 30, (1,), np.float32)
-WISHES = {
-    "MultiDiscrete": (spaces.MultiDiscrete([[2, 4]], start=[[0, -1]]), np.array([[1, -1]])),
-    "MultiBinary": (spaces.MultiBinary(3), np.int8([1, 0, 1])),
-    "integers": (spaces.Box(2, 4, (2,), np.int32), np.int32([4, 2])),
-    "far": (FAR, np.float32([26])),
-    "nested": (
-        spaces.Dict(go=spaces.Tuple([spaces.Discrete(3, start=1), FAR]), on=spaces.MultiBinary(1)),
-        {"go": (3, np.float32([20])), "on": np.int8([1])},
-    ),
-}
+from tests.support.marks import slow
 
 
 def exported_actions(worker, seen):
@@ -33,8 +22,9 @@ def exported_actions(worker, seen):
     return export_policy(worker).module()(batch)
 
 
-@pytest.mark.parametrize(("space", "wish"), WISHES.values(), ids=WISHES)
-def test_ppo_learns_and_exports_the_wished_action(space, wish):
+@pytest.mark.parametrize("name", [name if name == "nested" else slow(name) for name in WISHES])
+def test_ppo_learns_and_exports_the_wished_action(name):
+    space, wish = WISHES[name]
     config = {**LOCAL, "lr": 0.01, "kl_coeff": 0.0, "train_batch_size": 256}
     with rl.PPOTrainer(config, lambda: Wish(space, wish)) as trainer:
         for _ in range(12):
@@ -72,8 +62,8 @@ def test_an_action_space_that_cannot_be_learned_is_named(space):
     ("trainer_class", "config", "env_config"),
     [
         (rl.PPOTrainer, {"observation_filter": "MeanStdFilter", "entropy_coeff": 0.1}, {}),
-        (rl.PPOTrainer, {}, {"counts": (3, 4), "mask_space": spaces.MultiDiscrete([2] * 7)}),
-        (
+        slow(rl.PPOTrainer, {}, {"counts": (3, 4), "mask_space": spaces.MultiDiscrete([2] * 7)}),
+        slow(
             rl.A2CTrainer,
             {},
             {"counts": (3, 4), "mask_space": spaces.Tuple(map(spaces.MultiBinary, (3, 4)))},

@@ -13,6 +13,7 @@ import rl
 from rl.cli import main
 from tests.rl.envs.toys import LOCAL, TWO_POLICIES, Opposites, Relay
 from tests.rl.toys import flat
+from tests.support.marks import slow
 
 EACH_ITS_OWN = {"multiagent": {"policies": ["a", "b", "c"]}}
 
@@ -85,7 +86,7 @@ def test_policies_may_be_given_to_a_worker_and_see_each_others_rows():
     ("trainer_class", "settings"),
     [
         (rl.PPOTrainer, {"train_batch_size": 256}),
-        (rl.A2CTrainer, {"timesteps_per_iteration": 400, "lr": 0.02}),
+        slow(rl.A2CTrainer, {"timesteps_per_iteration": 400, "lr": 0.02}),
         (rl.DQNTrainer, {"timesteps_per_iteration": 300, "learning_starts": 50}),
     ],
 )
@@ -110,7 +111,7 @@ def test_each_policy_learns_its_own_part_and_survives_a_checkpoint(
         other.restore(path)
 
 
-@pytest.mark.parametrize("trainer_class", [rl.PPOTrainer, rl.A2CTrainer, rl.DQNTrainer])
+@pytest.mark.parametrize("trainer_class", [rl.PPOTrainer, slow(rl.A2CTrainer), slow(rl.DQNTrainer)])
 def test_only_the_policies_to_train_change(trainer_class):
     agents = {**TWO_POLICIES, "policies_to_train": ["p1"]}
     config = {**LOCAL, "multiagent": agents, "timesteps_per_iteration": 1100}
@@ -185,12 +186,10 @@ def test_a_config_file_trains_evaluates_and_exports_one_policy(tmp_path, capsys)
         "env": "game.py:Opposites",
         "config": {**LOCAL, "multiagent": section},
     }
-    (tmp_path / "game.json").write_text(json.dumps(config))
+    file = tmp_path / "game.json"
+    file.write_text(json.dumps(config))
     run, out = str(tmp_path / "run"), str(tmp_path / "p1.pt2")
-    assert (
-        main(["train", "--config", str(tmp_path / "game.json"), "--out", run, "--iterations", "2"])
-        == 0
-    )
+    assert main(["train", "--config", str(file), "--out", run, "--iterations", "2"]) == 0
     assert main(["train", "--resume", run, "--trust-code", "--iterations", "3"]) == 0
     assert main(["evaluate", run, "--trust-code"]) == 0
     assert "policy_reward_mean.p1" in capsys.readouterr().out

@@ -8,6 +8,7 @@ import rl
 from rl.learning.autograd import TensorColumns
 from rl.training.export import export_policy
 from tests.rl.envs.toys import LOCAL, Clock, Recall, Relay
+from tests.support.marks import slow
 
 
 class Gated(torch.nn.Module):
@@ -29,11 +30,11 @@ MODELS = {
     "previous": {**LSTM, "lstm_use_prev_action_reward": True},
     "module": {"custom_model": Gated},
 }
-every_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 
 
-@every_model
-def test_a_cue_is_remembered_in_training_evaluation_and_export(model, tmp_path):
+@pytest.mark.parametrize("name", [slow("lstm"), "previous", slow("module")])
+def test_a_cue_is_remembered_in_training_evaluation_and_export(name, tmp_path):
+    model = MODELS[name]
     config = {**LOCAL, "model": model, "lr": 0.02, "num_sgd_iter": 4, "num_envs_per_worker": 8}
     with rl.PPOTrainer(config, Recall) as trainer:
         assert any(trainer.train()["episode_reward_mean"] > 0.9 for _ in range(25))
@@ -44,7 +45,7 @@ def test_a_cue_is_remembered_in_training_evaluation_and_export(model, tmp_path):
         state, action, reward = trainer.get_policy().get_initial_state(), 0, 0.0
         for seen in (1.0, 0.0, 0.0):
             inputs = [torch.tensor([[seen]] * 2), [torch.tensor(np.stack([s, s])) for s in state]]
-            if model is MODELS["previous"]:
+            if name == "previous":
                 inputs += [torch.tensor([action] * 2), torch.tensor([reward] * 2)]
             actions, states = program(*inputs)
             action, state, _ = trainer.compute_action(
@@ -55,7 +56,7 @@ def test_a_cue_is_remembered_in_training_evaluation_and_export(model, tmp_path):
         assert action == 1
 
 
-@every_model
+@pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 @pytest.mark.parametrize("env", [lambda: Clock(7, cut=True), Relay], ids=["alone", "in turns"])
 def test_the_loss_sees_what_acting_saw_however_the_rows_are_cut(model, env):
     config = {"model": model, "seed": 0}

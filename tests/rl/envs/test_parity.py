@@ -1,12 +1,12 @@
 """Each way of sampling and of learning gives the same weights on both runtimes."""
 
-import cloudpickle
 import numpy as np
 import pytest
 
 import rl
 from tests.rl.envs import toys
-from tests.rl.envs.test_actions import WISHES
+from tests.support.marks import slow
+from tests.support.pickling import sent_by_value
 
 FILTERED = {"observation_filter": "MeanStdFilter"}
 CONTINUOUS = {
@@ -32,29 +32,21 @@ CASES = {
     "nested": (
         rl.PPOTrainer,
         toys.Wish,
-        {"env_config": dict(zip(("space", "wish"), WISHES["nested"], strict=True))},
+        {"env_config": dict(zip(("space", "wish"), toys.WISHES["nested"], strict=True))},
     ),
     "SAC": (rl.SACTrainer, "Pendulum-v1", CONTINUOUS),
     "TD3": (rl.TD3Trainer, "Pendulum-v1", {**CONTINUOUS, "parameter_noise": True}),
     "learners": (rl.PPOTrainer, "CartPole-v1", {"num_learners": 2, "num_sgd_iter": 2}),
 }
-SLOW = ("agents with memory", "masks", "policies", "nested", "SAC", "TD3")
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in CASES]
-)
+@pytest.mark.parametrize("name", [name if name == "vector" else slow(name) for name in CASES])
 def test_the_weights_are_the_same_on_miniray_and_ray(name, rl_on, both_runtimes):
     trainer_class, env, config = CASES[name]
     config, weights = {**config, "num_workers": 1, "seed": 0, "timesteps_per_iteration": 200}, []
     for runtime in ("miniray", "ray"):
-        with rl_on(runtime) as api:
-            pickler = getattr(api, "cloudpickle", cloudpickle)
-            pickler.register_pickle_by_value(toys)
-            try:
-                with trainer_class(config, env) as trainer:
-                    trainer.train(), trainer.train()
-                    weights.append(trainer.get_weights())
-            finally:
-                pickler.unregister_pickle_by_value(toys)
+        with rl_on(runtime) as api, sent_by_value(toys, api), trainer_class(config, env) as trainer:
+            trainer.train()
+            trainer.train()
+            weights.append(trainer.get_weights())
     np.testing.assert_equal(*weights)

@@ -49,6 +49,20 @@ class Wish(gym.Env):
         return np.ones(1, np.float32), -miss, True, False, {}
 
 
+FAR = spaces.Box(15, 30, (1,), np.float32)
+# For `Wish`: a space, and the action that is wished for.
+WISHES = {
+    "MultiDiscrete": (spaces.MultiDiscrete([[2, 4]], start=[[0, -1]]), np.array([[1, -1]])),
+    "MultiBinary": (spaces.MultiBinary(3), np.int8([1, 0, 1])),
+    "integers": (spaces.Box(2, 4, (2,), np.int32), np.int32([4, 2])),
+    "far": (FAR, np.float32([26])),
+    "nested": (
+        spaces.Dict(go=spaces.Tuple([spaces.Discrete(3, start=1), FAR]), on=spaces.MultiBinary(1)),
+        {"go": (3, np.float32([20])), "on": np.int8([1])},
+    ),
+}
+
+
 class Masked(gym.Env):
     """Allows two random values of each choice, and pays most for those that it forbids."""
 
