@@ -61,6 +61,8 @@ class MeanStdFilter(NoFilter):
     """
 
     clip = 10.0
+    # In evaluation, not even an exploring policy's observations may change the statistics.
+    _is_frozen = False
 
     def __init__(self, space: gym.Space[Any], keeps_mask: bool = False) -> None:
         mask = observations.mask_path(space) if keeps_mask else None
@@ -99,7 +101,7 @@ class MeanStdFilter(NoFilter):
         for path, _, columns in self._parts:
             numbers[:, columns] = observations.field(rows, path).reshape(count, -1)
         # The sampler reports a NaN; here it would spoil the statistics for good.
-        if update and np.isfinite(numbers).all():
+        if update and not self._is_frozen and np.isfinite(numbers).all():
             mean = numbers.sum(0) / count
             seen = _Moments(count, mean, np.square(numbers - mean).sum(0))
             self._all, self._news = self._all.joined(seen), self._news.joined(seen)

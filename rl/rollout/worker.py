@@ -129,15 +129,18 @@ class RolloutWorker:
 
         Each env's share is fixed beforehand: taking the first to end would favour short episodes.
         """
+        return self._play(episodes, seed, explore=False)
+
+    def _play(self, episodes: int, seed: int, explore: bool) -> Iterator[Metrics]:
         self._ready_envs()
         shares = [len(range(index, episodes, self.num_envs)) for index in range(self.num_envs)]
         if self._envs.is_vector:
             config = {**self.policy_config, "seed": seed}
-            yield from self._new_sampler(config, explore=False).play(shares)
+            yield from self._new_sampler(config, explore).play(shares)
             return
         for index, (env, share) in enumerate(zip(self._envs.members, shares, strict=True)):
             config = {**self.policy_config, "seed": seed + index}
-            yield from self._new_sampler(config, explore=False, env=env).play([share])
+            yield from self._new_sampler(config, explore, env).play([share])
 
     def sample_with_count(self) -> tuple[Any, int]:
         """On an actor this gives two refs, so that the count can be had without the batch."""
@@ -186,7 +189,7 @@ class RolloutWorker:
     save, restore = get_state, set_state
 
     def _get_sampling_state(self) -> dict[str, Any]:
-        """The state without what the learner has as well."""
+        """What only this worker has: its state without the weights and the like."""
         state = self.get_state()
         for name, policy in self.policy_map.items():
             if isinstance(policy, SharesLearnedState) and isinstance(state["policies"][name], dict):
@@ -266,14 +269,14 @@ class RolloutWorker:
     def _new_sampler(
         self, config: Mapping[str, Any], explore: bool = True, env: Any = None
     ) -> Sampler | GameSampler:
-        """Of all the envs, or of `env` alone."""
+        """A sampler of all the envs, or of `env` alone."""
         roster, horizon = self._roster, self._horizon
         if self._envs.has_agents:
             games = self._envs.as_games() if env is None else GameList([env])
             return GameSampler(games, roster, horizon, config, explore)
         envs = self._envs.as_batch(bool(horizon)) if env is None else [env]
-        policy, seen = roster.policies[DEFAULT_POLICY_ID], roster.filters[DEFAULT_POLICY_ID]
-        return Sampler(envs, policy, horizon, config, seen, explore)
+        policy, own_filter = roster.policies[DEFAULT_POLICY_ID], roster.filters[DEFAULT_POLICY_ID]
+        return Sampler(envs, policy, horizon, config, own_filter, explore)
 
     def _take_own_count(self, defaults: Mapping[str, Any]) -> None:
         """A factory's vector env has as many envs as it has, whatever was asked for."""
