@@ -56,7 +56,7 @@ def load_to_act(
         "make_workers": lambda _, env_creator, policy, config: WorkerSet(
             env_creator, policy, config
         ),
-        "make_policy_optimizer": lambda workers, _: _Idle(workers),
+        "make_policy_optimizer": lambda workers, _: PolicyOptimizer(workers),
         "after_init": None,
     }
     overrides = merge(overrides or {}, {})
@@ -68,12 +68,7 @@ def load_to_act(
         own = {key: value for key, value in overrides.items() if key in shadowed}
         overrides = merge({"evaluation_config": own}, overrides)
     overrides |= _ON_THE_CPU_ALONE
-    return _load(path, None, trust_code, overrides, Opening(fork=False), hooks)
-
-
-class _Idle(PolicyOptimizer):
-    def restore_replay(self, states: list[Any]) -> None:
-        """Acting needs no memory."""
+    return _load(path, None, trust_code, overrides, Opening(fork=False, only_acts=True), hooks)
 
 
 def _load(

@@ -11,6 +11,7 @@ import numpy as np
 
 from rl.errors import ConfigError, unknown
 from rl.experiment._labels import labels
+from rl.experiment.folder import SWEEP
 from rl.experiment.results import RESULTS, numbers_in, read_results
 from rl.experiment.spec import CONFIG, Experiment, read_experiment
 
@@ -42,7 +43,7 @@ class Seeds:
 
 
 def gather(folders: Iterable[Path], x_key: str, y_key: str) -> list[Seeds]:
-    """A folder is a run's, or holds runs' folders. A run with no curve brings a warning."""
+    """A folder is a run's, or holds runs and sweeps. A run with no curve brings a warning."""
     runs = {run.resolve(): run for folder in folders for run in _runs_in(folder)}
     panels: dict[str, dict[str, tuple[Path, dict[str, Any], list[Curve]]]] = {}
     for run, curve in _curves(runs.values(), x_key, y_key).items():
@@ -66,7 +67,9 @@ def _runs_in(folder: Path) -> list[Path]:
     """Also those that failed before their first result."""
     if (folder / RESULTS).exists():
         return [folder]
-    found = {path.parent for name in (RESULTS, CONFIG) for path in folder.glob(f"*/{name}")}
+    holders = [folder, *(path.parent for path in folder.glob(f"*/{SWEEP}"))]
+    files = [path for it in holders for name in (RESULTS, CONFIG) for path in it.glob(f"*/{name}")]
+    found = {path.parent for path in files}
     if not (found or (folder / CONFIG).exists()):
         raise ConfigError(f"{folder} holds no run: there is no {folder / RESULTS}")
     return sorted(found) or [folder]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,8 @@ _EXPLORATION_SCHEDULE = (
     "pure_exploration_steps",
     "schedule_max_timesteps",
 )
+# A replay memory's rows hold what these made of the rewards when the rows were sampled.
+_IN_STORED_ROWS = ("clip_rewards", "gamma", "n_step")
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Opening:
     """
 
     fork: bool
+    only_acts: bool = False
 
 
 def restore(trainer: Trainer, path: folders.PathLike) -> None:
@@ -89,11 +93,27 @@ def _keep_own_parts(
         if opening and comparison.has_new_seed and "rng" in fresh:
             saved["rng"] = fresh["rng"]
     if forks:
-        state.update(optimizer=own["optimizer"], trainer=own["trainer"], replay=None)
+        state.update(optimizer=own["optimizer"], trainer=own["trainer"])
+    if opening and state["replay"] is not None and not _keeps_memory(trainer, opening, comparison):
+        state["replay"] = None
     if forks or (opening and comparison.has_new_seed):
         learner["random"], state["remote_workers"] = None, []
         if "rng" in own["optimizer"]:
             state["optimizer"]["rng"] = own["optimizer"]["rng"]
+
+
+def _keeps_memory(trainer: Trainer, opening: Opening, comparison: Comparison) -> bool:
+    if opening.fork or opening.only_acts:
+        return False
+    for name in trainer.workers.local_worker().policies_to_train:
+        if changed := comparison.changed(name, _IN_STORED_ROWS):
+            warnings.warn(
+                "the replay memory starts empty, because the checkpoint's rows were made with "
+                f"the earlier {' and '.join(changed)}",
+                stacklevel=1,
+            )
+            return False
+    return True
 
 
 def driver_state(trainer: Trainer) -> dict[str, Any]:

@@ -185,6 +185,13 @@ def test_the_seed_chooses_the_episodes_and_exploring_changes_them(cls, tmp_path,
     assert other != own == same != exploring == again
 
 
+def test_exploring_is_uniform_while_training_is():
+    config = {**SMALL, "horizon": 2, "exploration_ou_noise_scale": 0.0}
+    for steps, is_greedy in [(0, True), (10, False)]:
+        with rl.DDPGTrainer({**config, "pure_exploration_steps": steps}, "Pendulum-v1") as trainer:
+            assert (trainer.evaluate(1, explore=True) == trainer.evaluate(1)) == is_greedy
+
+
 def test_exploring_episodes_teach_the_filter_nothing():
     with rl.PPOTrainer({**SMALL, **FILTERED}, "CartPole-v1") as trainer:
         trainer.evaluate(1, explore=True)

@@ -102,6 +102,13 @@ def test_of_a_large_sweep_the_best_are_named_with_short_numbers():
     assert (best, second, rest) == ("PPO lr=0.00429", "PPO lr=0.00414", "22 others that end lower")
 
 
+def test_a_folder_may_hold_sweeps_beside_runs():
+    for seed in (0, 1):
+        write_run(f"sweep/00{seed + 1}-lr=0.5-seed={seed}", [(10, 1)], lr=0.5, seed=seed)
+    Path("all/sweep/sweep.json").write_text("{}")
+    assert legend_of("all")[2:] == ["PPO lr=0.5 (mean and range of 2 runs)"]
+
+
 def test_trials_without_a_curve_are_left_out_with_a_warning():
     pytest.importorskip("matplotlib")
     for name, points in {"empty": [], "failed": [], "no_episode": [(5, None)]}.items():

@@ -10,8 +10,8 @@ import pytest
 import rl
 from rl import checkpoints
 from rl.algorithms.loading import open_checkpoint
-from rl.algorithms.registry import ALGORITHMS, trainer_class
 from rl.checkpoints import folders
+from rl.cli import main
 from rl.training import saving
 from tests.rl.envs.toys import LOCAL, TWO_POLICIES, Opposites
 from tests.rl.toys import flat
@@ -20,6 +20,7 @@ STORED = Path(__file__).parents[1] / "release/stored"
 PPO = {**LOCAL, "sample_batch_size": 8, "train_batch_size": 32, "num_sgd_iter": 2}
 REPLAY = {**LOCAL, "learning_starts": 8, "timesteps_per_iteration": 16, "train_batch_size": 8}
 CONTINUOUS = {**REPLAY, "actor_hiddens": [8], "critic_hiddens": [8], "pure_exploration_steps": 8}
+NOT_OF_LEARNING = ("num_workers", "num_learners", "learner_threads", "min_iter_time_s", "seed")
 
 
 @pytest.fixture
@@ -102,17 +103,17 @@ def test_a_fork_of_several_policies_starts_their_kl_weights_again(saved, reopene
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ALGORITHMS)
-def test_every_algorithms_stored_run_forks_onto_all_workers(name, rl_on):
-    run = STORED / "trainers" / name.lower().replace("_", "-")
+@pytest.mark.parametrize("name", ["a3c", "apex-ddpg", "apex-memory", "dqn-memory", "ppo-filter"])
+def test_a_released_run_forks_onto_all_workers(name, rl_on):
+    run = STORED / "trainers" / name
     with rl_on("miniray"):
         with rl.load_trainer(run) as parent:
-            assert type(parent).default_policy is trainer_class(name).default_policy
+            agent, expected = agent_of(parent), parent.get_weights()
         overrides = {"num_workers": 1, "seed": 9}
         with open_checkpoint(run, cls=None, trust_code=False, overrides=overrides, fork=True) as it:
-            np.testing.assert_equal(agent_of(it), agent_of(parent))
+            np.testing.assert_equal(agent_of(it), agent)
             weights = it.workers.foreach_worker(lambda worker: worker.get_weights())
-            np.testing.assert_equal(weights, [parent.get_weights()] * 2)
+            np.testing.assert_equal(weights, [expected] * 2)
             result = it.train()
     assert result["training_iteration"] == 1
     assert result["timesteps_total"] == result["timesteps_this_iter"]
@@ -176,6 +177,49 @@ def test_new_settings_of_exploration_and_replay_hold_at_once(saved, reopened):
     saved(rl.DQNTrainer, REPLAY)
     trainer = reopened(exploration_fraction=0, exploration_final_eps=0.3, buffer_size=10)
     assert (trainer.get_policy().cur_epsilon, len(trainer.optimizer.replay_buffer)) == (0.3, 10)
+
+
+@pytest.mark.parametrize("setting", [{"gamma": 0.5}, {"n_step": 2}, {"clip_rewards": 0.5}])
+def test_rows_that_hold_an_earlier_setting_are_not_learned_from(setting, saved, reopened):
+    saved(rl.DQNTrainer, REPLAY)
+    with pytest.warns(UserWarning, match=f"starts empty.* the earlier {next(iter(setting))}"):
+        assert len(reopened(**setting).optimizer.replay_buffer) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cls", "config", "env"),
+    [
+        (rl.PPOTrainer, PPO, "Pendulum-v1"),
+        (rl.DQNTrainer, REPLAY, "CartPole-v1"),
+        (rl.DDPGTrainer, CONTINUOUS, "Pendulum-v1"),
+        (rl.SACTrainer, CONTINUOUS, "Pendulum-v1"),
+    ],
+)
+def test_any_new_number_acts_as_if_the_run_had_always_had_it(cls, config, env, tmp_path):
+    def trained(first, given):
+        with cls({**config, **first}, env) as untrained:
+            path = untrained.save(tmp_path)
+        with rl.load_trainer(path, config_overrides=given) as trainer:
+            trainer.train()
+            return weights_after_training(trainer)
+
+    for key, value in {**cls.default_config, **config}.items():
+        if type(value) in (int, float) and key not in NOT_OF_LEARNING:
+            new = {key: (value * 2 or 8) if type(value) is int else (value / 2 or 0.1)}
+            assert trained({}, new) == trained(new, {}), key
+
+
+def test_the_command_refuses_a_new_lr_under_a_schedule_and_leaves_the_run(tmp_path, capsys):
+    config = {**PPO, "lr_schedule": [[0, 3e-3], [512, 0]]}
+    rl.run("PPO", config, env="CartPole-v1", stop={"iterations": 1}, out=tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.glob("*.json*")}
+    resume = ["train", "--resume", str(tmp_path), "--iterations", "2", "--set", "lr=1e-3"]
+    assert main(resume) == 2
+    assert "give lr_schedule=None" in capsys.readouterr().err
+    assert {path: path.read_bytes() for path in tmp_path.glob("*.json*")} == before
+    assert main([*resume, "lr_schedule=None"]) == 0
+    assert checkpoints.describe(tmp_path).config["lr"] == 1e-3
 
 
 @pytest.mark.parametrize(
