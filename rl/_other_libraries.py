@@ -1,6 +1,7 @@
 """What to tell someone who writes a key or a flag of Stable-Baselines3, its zoo or later RLlib."""
 
 import difflib
+import re
 from collections.abc import Collection, Mapping
 
 # Our keys for each of theirs. The first that the algorithm has is the one that is meant.
@@ -24,6 +25,7 @@ _KEYS = {
     "learning_rate": "lr",
     "lstm_hidden_size": "model.lstm_cell_size",
     "max_grad_norm": "grad_clip grad_norm_clipping",
+    "n_critics": "twin_q",
     "n_envs": "num_envs_per_worker",
     "n_epochs": "num_sgd_iter",
     "n_eval_episodes": "evaluation_num_episodes",
@@ -40,8 +42,10 @@ _KEYS = {
     "train_freq": "sample_batch_size",
     "vf_coef": "vf_loss_coeff",
     # RLlib, before and after 2019
+    "act_noise": "exploration_gaussian_sigma",
     "actor_learning_rate": "actor_lr",
     "callbacks_class": "callbacks",
+    "capacity": "buffer_size",
     "critic_learning_rate": "critic_lr",
     "custom_model_config": "model.custom_options",
     "entropy_learning_rate": "alpha_lr",
@@ -62,6 +66,7 @@ _KEYS = {
     "minibatch_size": "sgd_minibatch_size train_batch_size",
     "model_config": "model",
     "model_config_dict": "model",
+    "noise_clip": "target_noise_clip",
     "noise_scale": "exploration_ou_noise_scale",
     "num_cpus_per_env_runner": "num_cpus_per_worker",
     "num_env_runners": "num_workers",
@@ -86,10 +91,23 @@ _KEYS = {
     "timesteps_per_batch": "train_batch_size",
     "train_batch_size_per_learner": "train_batch_size",
     "training_intensity": "num_sgd_iter",
+    "use_kl_loss": "kl_coeff",
+}
+# The same for the limits under `stop`, by the last part of their names.
+_LIMITS = {
+    "episode_return_mean": "episode_reward_mean",
+    "n_timesteps": "timesteps_total",
+    "num_env_steps_sampled": "timesteps_total",
+    "num_env_steps_sampled_lifetime": "timesteps_total",
+    "num_episodes_lifetime": "episodes_total",
+    "total_timesteps": "timesteps_total",
 }
 _TORCH_ALONE = "leave it out, since the framework is always torch"
 _STEP_LIMIT = "a run's length is --stop-steps, or timesteps_total under stop"
+_AT_THE_TOP = "it stands at the top of a config file, beside 'config'"
 _ADVICE = {
+    **dict.fromkeys(["algorithm", "checkpoint", "halvings", "num_samples", "seeds"], _AT_THE_TOP),
+    "stop": _AT_THE_TOP,
     "eager_tracing": _TORCH_ALONE,
     "frame_stack": "put FrameStackObservation in env_wrappers",
     "framework": _TORCH_ALONE,
@@ -107,6 +125,7 @@ _MISSING = {
     *("minibatch_buffer_size", "normalize_actions", "normalize_advantage", "soft_horizon"),
     *("num_gpus_per_env_runner", "num_gpus_per_worker", "optimize_memory_usage", "rms_prop_eps"),
     *("sde_sample_freq", "use_gae", "use_huber", "use_rms_prop", "use_sde", "verbose"),
+    "observation_fn",
 }
 
 # Our flags for each of theirs. The first that the command has is the one that is meant.
@@ -116,6 +135,7 @@ _FLAGS = {
     "--conf-file": "--config",
     "--config-file": "--config",
     "--env-id": "--env",
+    "--experiment-name": "--out",
     "--folder": "--out",
     "--gym-id": "--env",
     "--hyperparams": "--set",
@@ -155,6 +175,7 @@ _FLAGS = {
     "-n": "--stop-steps",
     "-params": "--set",
 }
+_FRAMEWORK_FLAGS = ("--eager", "--framework", "--torch")
 _ALGORITHM_FLAGS = ("--alg", "--algo", "--algorithm", "--run")
 _CLOSE, _LONGEST_WORD = 0.75, 60
 
@@ -175,6 +196,25 @@ def key_hint(name: str, known: Collection[str]) -> str:
     return f"; did you mean {near!r}?" if near else ""
 
 
+def top_level_hint(name: str, keys: Collection[str], settings: Collection[str]) -> str:
+    """For a key at the top of a file, given those that belong there and those of `config`."""
+    if meant := _meant_keys(name, settings):
+        return f"; did you mean {meant[0]!r}, under 'config'?"
+    if _ADVICE.get(name, _AT_THE_TOP) != _AT_THE_TOP:
+        return f"; {_ADVICE[name]}"
+    if re.fullmatch(r".+-v[0-9]", name):
+        return "; write the env's id after 'env', and its settings under 'config'"
+    if near := _nearest(name, {key: key for key in keys}):
+        return f"; did you mean {near!r}?"
+    return "; a trainer's settings go under 'config'"
+
+
+def limit_name(name: str) -> str:
+    """Our name for a limit, or else what is worth comparing with our names."""
+    last = name.rpartition("/")[2]
+    return _LIMITS.get(last, last)
+
+
 def flag_hint(flag: str, flags: Collection[str], keys: Collection[str]) -> str:
     """The end of a message about `flag`, given the command's flags and what `--set` may set."""
     flag = flag.replace("_", "-")
@@ -184,6 +224,8 @@ def flag_hint(flag: str, flags: Collection[str], keys: Collection[str]) -> str:
         is_training = "--stop-steps" in flags
         advice = "write the algorithm first, as in 'rl train PPO'"
         return f"; {advice if is_training else 'the run knows its algorithm'}"
+    if flag in _FRAMEWORK_FLAGS:
+        return f"; {_TORCH_ALONE}"
     if meant := _meant_keys(flag.lstrip("-").replace("-", "_"), keys):
         return f"; did you mean '--set {meant[0]}=...'?"
     by_word = {ours.lstrip("-"): ours for ours in flags if ours not in ("-h", "--help")}

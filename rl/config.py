@@ -25,8 +25,21 @@ from rl.rules import (
 
 Config = dict[str, Any]
 
-_MOST_THREADS, _MOST_PROCESSES, _MOST_ENVS, _MOST_ROWS = 1024, 10_000, 100_000, 100_000_000
 _LARGEST_IN_A_FILTER = 100_000
+_MOST_ENVS, _MOST_ROWS, _MOST_WEIGHTS = 100_000, 100_000_000, 1_000_000_000
+_MOST_LAYERS, _MOST_UNITS = 1000, 1_000_000
+_LARGEST = {
+    "num_workers": 10_000,
+    "num_learners": 1024,
+    "learner_threads": 1024,
+    "optimizer.num_replay_buffer_shards": 10_000,
+    "train_batch_size": _MOST_ROWS,
+    "n_step": _MOST_ROWS,
+    "buffer_size": 10_000_000_000,
+    "model.max_seq_len": _MOST_ROWS,
+    "model.lstm_cell_size": 16_384,
+}
+_WIDTHS = "model.fcnet_hiddens", "hiddens", "actor_hiddens", "critic_hiddens"
 
 
 def _is_conv_filter(value: Any) -> bool:
@@ -103,7 +116,7 @@ def _as_policies(given: Any) -> dict[str, tuple[Any, ...]]:
                 f"action_space, config), to a config or to None, not {shown(name)} to {shown(spec)}"
             )
         cls = optional(_CALLBACK).apply(f"the class of policy {name!r}", spec[0])
-        policies[name] = cls, spec[1], spec[2], merge(spec[3] or {}, {})
+        policies[name] = cls, spec[1], spec[2], merge(without_empty_sections(spec[3] or {}), {})
     return policies
 
 
@@ -221,11 +234,7 @@ _COMMON_RULES = {
             lambda value: [[int(step), float(lr)] for step, lr in value],
         )
     ),
-    "device": Rule(
-        "'auto', 'cpu', 'cuda' or 'cuda:N'",
-        _is_device,
-        str,
-    ),
+    "device": Rule("'auto', 'cpu', 'cuda' or 'cuda:N'", _is_device, str),
     "observation_filter": one_of("NoFilter", "MeanStdFilter"),
     "callbacks": DICT,
     **{f"callbacks.{name}": optional(_CALLBACK) for name in _CALLBACKS},
@@ -301,7 +310,7 @@ def merge_dicts(d1: Mapping[str, Any], d2: Mapping[str, Any]) -> Config:
 
 def resolve(defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
     """`overrides` merged over `defaults`, refusing keys that `defaults` lacks."""
-    overrides = _without_empty_sections(defaults, DICT.apply("config", overrides), "")
+    overrides = without_empty_sections(DICT.apply("config", overrides), defaults)
     if strangers := unknown_keys(overrides, defaults):
         raise ConfigError(listing("unknown config key", strangers))
     return check_common(merge(defaults, overrides))
@@ -318,34 +327,50 @@ def check_common(config: Config) -> Config:
 
 def _refuse_oversized(config: Config) -> None:
     """Such a count is a slip of the finger, and would fill the machine before anything failed."""
-    envs = config["num_envs_per_worker"]
-    for name, count, most in [
-        ("num_workers", config["num_workers"], _MOST_PROCESSES),
-        ("num_learners", config["num_learners"], _MOST_THREADS),
-        ("learner_threads", config["learner_threads"], _MOST_THREADS),
-        ("num_envs_per_worker", envs, _MOST_ROWS if config["vector_env"] else _MOST_ENVS),
-        ("train_batch_size", config["train_batch_size"], _MOST_ROWS),
-        ("sample_batch_size", config["sample_batch_size"], _MOST_ROWS // envs),
+    largest = _LARGEST | {
+        "num_envs_per_worker": _MOST_ROWS if config["vector_env"] else _MOST_ENVS,
+        "sample_batch_size": _MOST_ROWS // config["num_envs_per_worker"],
+    }
+    for name, most in largest.items():
+        if integer(0).accepts(count := _at(config, name)) and count > most:
+            raise ConfigError(f"{name} is too large: {shown(count)}, where the most is {most:,}")
+    for name in _WIDTHS:
+        if list_of(integer(1)).accepts(widths := _at(config, name)) and widths:
+            _refuse_oversized_layers(name, widths)
+
+
+def _refuse_oversized_layers(name: str, widths: list[int]) -> None:
+    for count, most, what in [
+        (len(widths), _MOST_LAYERS, "layers"),
+        (max(widths), _MOST_UNITS, "units in a layer"),
+        (sum(a * b for a, b in pairwise(map(int, widths))), _MOST_WEIGHTS, "weights"),
     ]:
         if count > most:
-            raise ConfigError(f"{name} is too large: {shown(count)}, where the most is {most:,}")
+            raise ConfigError(f"{name} is too large: {shown(widths)} has over {most:,} {what}")
+
+
+def _at(config: Config, name: str) -> Any:
+    """None where this algorithm has no such key."""
+    section, _, key = name.rpartition(".")
+    return (config[section] if section else config).get(key)
 
 
 def _has_fixed_keys(name: str, default: Any) -> bool:
     return isinstance(default, Mapping) and bool(default) and name not in _FREE_FORM
 
 
-def _without_empty_sections(
-    defaults: Mapping[str, Any], given: Mapping[str, Any], prefix: str
+def without_empty_sections(
+    given: Mapping[str, Any], defaults: Mapping[str, Any] = COMMON_CONFIG, prefix: str = ""
 ) -> Config:
-    """YAML reads a heading with nothing under it as None."""
+    """YAML reads a heading with nothing under it as None. Here that counts as left out."""
     kept = {}
     for key, value in given.items():
-        name, default = f"{prefix}{key}", defaults.get(key)
-        if _has_fixed_keys(name, default):
-            section = {} if value is None else DICT.apply(name, value)
-            kept[key] = _without_empty_sections(defaults[key], section, f"{name}.")
-        elif not (value is None and key in defaults and name in {*_FREE_FORM, "env_wrappers"}):
+        name = f"{prefix}{key}"
+        has_fixed_keys = _has_fixed_keys(name, defaults.get(key))
+        is_section = has_fixed_keys or (key in defaults and name in {*_FREE_FORM, "env_wrappers"})
+        if has_fixed_keys and value is not None:
+            kept[key] = without_empty_sections(DICT.apply(name, value), defaults[key], f"{name}.")
+        elif not (is_section and value is None):
             kept[key] = value
     return kept
 

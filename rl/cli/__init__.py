@@ -14,11 +14,11 @@ from typing import NoReturn
 
 from rl import runtime
 from rl._other_libraries import flag_hint
-from rl.algorithms.registry import ALGORITHMS, trainer_class
-from rl.config import dotted_keys
-from rl.errors import ConfigError, listing, shortened, shown, unknown
+from rl.errors import ConfigError, listing, shortened, shown, suggestion
+from rl.experiment._settings import settings_of
 
 _COMMANDS = ("train", "evaluate", "export", "plot")
+_OTHERS_COMMANDS = {"enjoy": "evaluate", "rollout": "evaluate"}
 
 _BAD_INPUT, _INTERRUPTED = 2, 130
 # A list of many keys can be long. A line longer than that is quoting a value, and is cut short.
@@ -55,7 +55,8 @@ class _Parser(argparse.ArgumentParser):
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     if argv and not argv[0].startswith("-") and argv[0] not in _COMMANDS:
-        raise unknown("command", argv[0], _COMMANDS)
+        hint = suggestion(_OTHERS_COMMANDS.get(argv[0], argv[0]), _COMMANDS)
+        raise ConfigError(f"unknown command {shown(argv[0])}{hint}")
     parser = _Parser(prog="rl", description="Reinforcement learning on miniray or Ray.")
     commands = parser.add_subparsers(dest="command", required=True)
     for name in _COMMANDS:
@@ -67,16 +68,9 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     args, extra = parser.parse_known_args(argv)
     if strangers := [word.partition("=")[0] for word in extra if re.match("--?[A-Za-z]", word)]:
         flags = commands.choices[args.command]._option_string_actions
-        keys = _config_keys(getattr(args, "algorithm", None)) if "--set" in flags else []
+        keys = settings_of(getattr(args, "algorithm", None)) if "--set" in flags else []
         hints = {flag: flag_hint(flag, flags, keys) for flag in strangers}
         raise ConfigError(listing("unknown option", hints))
     if extra:
         raise ConfigError(f"unexpected argument {shown(extra[0])}")
     return args
-
-
-def _config_keys(algorithm: str | None) -> list[str]:
-    """Those of a built-in algorithm, or else those of them all."""
-    name = str(algorithm).upper()
-    names = [name] if name in ALGORITHMS else ALGORITHMS
-    return [key for each in names for key in dotted_keys(trainer_class(each).default_config)]

@@ -1,15 +1,19 @@
 """RLlib's experiment files of 2019, put into the layout of our own config files."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from rl._other_libraries import limit_name, top_level_hint
 from rl.algorithms.registry import ALGORITHMS, trainer_class
-from rl.config import COMMON_CONFIG, Config, unknown_keys
+from rl.config import COMMON_CONFIG, Config
 from rl.errors import ConfigError, listing, shown, suggestion
 from rl.experiment import _rllib_keys as keys
 from rl.experiment import limits
+from rl.experiment._searches import each, kind_of, options
+from rl.experiment._settings import built_in_named, settings_of, unknown_settings
 from rl.rules import NON_NEGATIVE, integer
 
 _OWN_SECTIONS = ("config", "stop", "checkpoint")
@@ -21,7 +25,6 @@ _TUNE_KEYS = (
     *("run", "env", "config", "resources_per_trial", "restore", *_UNCHANGED),
     *("checkpoint_freq", "keep_checkpoints_num", "checkpoint_score_attr"),
 )
-_LISTS, _RANGES = ("grid_search", "choice"), ("uniform", "loguniform")
 _ATARI_SIDE, _ATARI_STACK = 84, 4
 
 
@@ -37,20 +40,19 @@ def named_experiments(document: Any) -> dict[str, dict[str, Any]] | None:
         document = {"": document}
     if "env" in document or not any(map(_is_experiment, document.items())):
         return None
-    experiments, refused, notes = {}, {}, {}
+    experiments, refused, notes = {}, {}, _Notes()
     for name, given in document.items():
         if not isinstance(given, dict):
             refused[str(name)] = "; each key at the top of this file must name an experiment"
             continue
-        translation = _Translation()
+        translation = _Translation(notes)
         experiments[str(name)] = translation.experiment(given)
         prefix = f"{name}." if len(document) > 1 else ""
         refused |= {prefix + key: hint for key, hint in translation.refused.items()}
-        notes |= dict.fromkeys(translation.notes)
     if refused:
         raise ConfigError(listing("cannot honour the key", refused))
-    if notes:
-        warnings.warn(f"in this RLlib file, {'; '.join(notes)}", stacklevel=2)
+    if sentences := notes.sentences():
+        warnings.warn(f"in this RLlib file, {'; '.join(sentences)}", stacklevel=2)
     return experiments
 
 
@@ -60,67 +62,68 @@ def _is_experiment(item: tuple[Any, Any]) -> bool:
     return isinstance(value, dict) and bool(marks & value.keys())
 
 
-def _tune_hint(key: Any) -> str:
-    if key in COMMON_CONFIG:
-        return "; a trainer's settings go under 'config'"
-    return suggestion(keys.RENAMED_IN_TUNE.get(key, key), _TUNE_KEYS)
+def _expressions(value: Any, name: str) -> Iterator[str]:
+    """Where Tune would run the Python of an `{eval: ...}`."""
+    if isinstance(value, dict) and list(value) == ["eval"] and isinstance(value["eval"], str):
+        yield name
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _expressions(item, f"{name}.{key}")
 
 
-def _marker(value: Any) -> str | None:
-    """The kind of search that `value` asks for, if any."""
-    if isinstance(value, dict) and len(value) == 1:
-        [(kind, options)] = value.items()
-        if kind in (*_LISTS, *_RANGES) and isinstance(options, list):
-            return str(kind)
-    return None
+class _Notes:
+    """What is done otherwise than in RLlib."""
 
+    def __init__(self) -> None:
+        self.changes: set[str] = set()
+        self.unused: defaultdict[str, set[str]] = defaultdict(set)
 
-def _options(value: Any) -> Iterator[Any]:
-    """The value itself, or those of a search. A range counts as its two ends."""
-    if kind := _marker(value):
-        for option in value[kind]:
-            yield from _options(option)
-    else:
-        yield value
-
-
-def _each(value: Any, change: Callable[[Any], Any]) -> Any:
-    kind = _marker(value)
-    return {kind: [_each(option, change) for option in value[kind]]} if kind else change(value)
+    def sentences(self) -> list[str]:
+        return sorted(self.changes) + [
+            f"{', '.join(sorted(names))} {'has' if len(names) == 1 else 'have'} no effect ({why})"
+            for why, names in self.unused.items()
+        ]
 
 
 class _Translation:
     """Of one experiment. It goes on after a refusal, so as to find them all."""
 
-    def __init__(self) -> None:
+    def __init__(self, notes: _Notes) -> None:
         self.refused: dict[str, str] = {}
-        self.notes: list[str] = []
+        self._notes = notes
         self._envs: list[Any] = []
 
     def experiment(self, given: Mapping[str, Any]) -> dict[str, Any]:
         rest = self._needed({k: v for k, v in given.items() if v is not None}, keys.TUNE, "")
-        self.refused |= {str(key): _tune_hint(key) for key in rest if key not in _TUNE_KEYS}
+        if strangers := [str(key) for key in rest if key not in _TUNE_KEYS]:
+            settings = settings_of(rest.get("run"))
+            for key in strangers:
+                renamed = keys.RENAMED_IN_TUNE.get(key, key)
+                self.refused[key] = top_level_hint(renamed, _TUNE_KEYS, settings)
+        for key in _expressions(rest.get("config"), "config"):
+            self.refused[key] = "; an eval is not run, so write its value"
         document = {key: rest[key] for key in _UNCHANGED if key in rest}
-        if isinstance(stop := rest.get("stop"), dict) and not _marker(stop):
-            strangers = [key for key in stop if key not in limits.RULES]
-            self.refused |= {f"stop.{key}": suggestion(key, limits.RULES) for key in strangers}
+        if isinstance(stop := rest.get("stop"), dict) and not kind_of(stop):
+            for key in stop:
+                if key not in limits.RULES:
+                    self.refused[f"stop.{key}"] = suggestion(limit_name(str(key)), limits.RULES)
         if "run" in rest:
             document["algorithm"] = rest["run"]
         if "env" in rest:
-            document["env"] = _each(rest["env"], self._env)
+            document["env"] = each(rest["env"], self._env)
         config = rest.get("config", {})
         if resources := rest.get("resources_per_trial"):
             cpus, gpus = self._resources(resources)
             document |= {"cpus_per_trial": cpus} if cpus else {}
             if gpus:
-                config = _each(config, partial(_with_gpus, gpus))
+                config = each(config, partial(_with_gpus, gpus))
         document["config"] = self._for_every_algorithm(rest.get("run"), config)
         return document | self._checkpoints(rest)
 
     def _env(self, name: Any) -> Any:
         current = keys.current_env(name) if isinstance(name, str) else name
         if current != name:
-            self.notes.append(f"the env {name} is retired, so {current} is used")
+            self._notes.changes.add(f"the env {name} is retired, so {current} is used")
         self._envs.append(current)
         return current
 
@@ -147,87 +150,84 @@ class _Translation:
             document["metric"] = score.removeprefix("min-")
             document["mode"] = "min" if score.startswith("min-") else "max"
             if checkpoint.get("keep", 1) != 1:
-                self.notes.append("keep_checkpoints_num keeps the last ones, and one best")
+                self._notes.changes.add("keep_checkpoints_num keeps the last ones, and one best")
         return document
 
     def _for_every_algorithm(self, run: Any, config: Any) -> Any:
         """A search over algorithms has one config, which must come out the same for each."""
         configs = []
-        for name in _options(run):
-            spelled = str(name).strip().upper().replace("-", "_")
-            defaults = trainer_class(spelled).default_config if spelled in ALGORITHMS else None
-            if defaults is None and name is not None and ":" not in str(name):
+        for name in options(run):
+            algorithm = built_in_named(str(name))
+            if algorithm is None and name is not None and ":" not in str(name):
                 self.refused["run"] = f"; {shown(name)} is not one of {', '.join(ALGORITHMS)}"
-            configs.append(_each(config, partial(self._config, defaults=defaults)))
+            configs.append(each(config, partial(self._config, algorithm=algorithm)))
         if any(other != configs[0] for other in configs):
             self.refused["run"] = "; these algorithms need different configs, so name each apart"
         return configs[0] if configs else config
 
-    def _config(self, given: Any, defaults: Config | None, prefix: str = "config.") -> Any:
-        """Without `defaults` the algorithm is not known yet, and its trainer checks the keys."""
+    def _config(self, given: Any, algorithm: str | None, prefix: str = "config.") -> Any:
+        """Without a built-in `algorithm`, it is left to the trainer to refuse unknown keys."""
         if not isinstance(given, dict):
             return given
-        lacking = {k: v for k, v in keys.BUILT_IN.items() if defaults and k not in defaults}
-        config = self._needed(given, keys.COMMON | lacking, prefix)
+        defaults = trainer_class(algorithm).default_config if algorithm else COMMON_CONFIG
+        lacking = keys.COMMON | keys.BY_ALGORITHM.get(algorithm or "", {})
+        config = self._needed(given, lacking, prefix)
         for key, change in {
             "env": self._env,
             "observation_filter": keys.current_filter,
             "target_entropy": lambda value: "auto" if value is None else value,
             "model": lambda model: self._model(model, f"{prefix}model."),
-            "evaluation_config": lambda inner: self._evaluation(inner, defaults, prefix),
+            "evaluation_config": lambda inner: self._evaluation(inner, algorithm, prefix),
         }.items():
             if key in config:
-                config[key] = _each(config[key], change)
+                config[key] = each(config[key], change)
         self._device(config, prefix)
         for theirs, ours in keys.MOVED.items():
-            self._move(config, theirs, ours, prefix)
+            if ours.partition(".")[0] in defaults:
+                self._move(config, theirs, ours, prefix)
         for section, table in keys.SAC_SECTIONS.items():
-            if isinstance(config.get(section), dict):
+            if algorithm == "SAC" and isinstance(config.get(section), dict):
                 left = self._needed(config.pop(section), table, f"{prefix}{section}.")
                 self.refused |= {f"{prefix}{section}.{key}": "" for key in left}
         self._atari(config, prefix)
-        if defaults is not None:
-            self._refuse_unknown(config, defaults, prefix)
+        if algorithm:
+            self.refused |= unknown_settings(config, defaults, prefix)
         return config
-
-    def _refuse_unknown(self, config: Config, defaults: Config, prefix: str) -> None:
-        for key, value in config.items():
-            for option in _options(value):
-                strangers = unknown_keys({key: option}, defaults)
-                self.refused |= {prefix + name: hint for name, hint in strangers.items()}
 
     def _needed(
         self, given: Mapping[str, Any], table: Mapping[str, keys.Absent], prefix: str
     ) -> dict[str, Any]:
         """`given` without the keys of `table`, whose values are checked."""
         for key, value in given.items():
-            if key in table and any(each not in table[key].idle for each in _options(value)):
+            if key in table and any(it not in table[key].idle for it in options(value)):
                 if table[key].is_refused:
                     self.refused[f"{prefix}{key}"] = f"; {table[key].reason}"
                 else:
-                    self.notes.append(f"{key} has no effect ({table[key].reason})")
+                    self._notes.unused[table[key].reason].add(key)
         return {key: value for key, value in given.items() if key not in table}
 
     def _model(self, given: Any, prefix: str) -> Any:
         if not isinstance(given, dict):
             return given
         model = self._needed(given, keys.MODEL, prefix)
+        if any(isinstance(it, str) and ":" not in it for it in options(model.get("custom_model"))):
+            self.refused[f"{prefix}custom_model"] = "; write a torch module as file.py:Class"
         if "conv_filters" in model:
-            model["conv_filters"] = _each(model["conv_filters"], _unpadded_at_the_end)
+            model["conv_filters"] = each(model["conv_filters"], _unpadded_at_the_end)
         return model
 
-    def _evaluation(self, given: Any, defaults: Config | None, prefix: str) -> Any:
+    def _evaluation(self, given: Any, algorithm: str | None, prefix: str) -> Any:
         if isinstance(given, dict):
             given = {k: v for k, v in given.items() if (k, v) not in keys.GREEDY}
-        return self._config(given, defaults, f"{prefix}evaluation_config.")
+        return self._config(given, algorithm, f"{prefix}evaluation_config.")
 
     def _device(self, config: Config, prefix: str) -> None:
         gpus = config.pop("num_gpus", 0)
-        if not all(NON_NEGATIVE.accepts(count) and count <= 1 for count in _options(gpus)):
+        if not all(NON_NEGATIVE.accepts(count) and count <= 1 for count in options(gpus)):
             self.refused[f"{prefix}num_gpus"] = "; for several GPUs, set device and num_learners"
-        elif any(_options(gpus)):
-            config.setdefault("device", _each(gpus, lambda count: "auto" if count else "cpu"))
-            self.notes.append("num_gpus takes a GPU only if there is one")
+        elif any(options(gpus)):
+            config.setdefault("device", each(gpus, lambda count: "auto" if count else "cpu"))
+            self._notes.changes.add("num_gpus takes a GPU only if there is one")
 
     def _move(self, config: Config, theirs: str, ours: str, prefix: str) -> None:
         """Between dotted keys of one or two parts."""
@@ -238,7 +238,7 @@ class _Translation:
         if source:
             section = config[source] = dict(section)
         value, home = section.pop(old), (config.get(target) or {}) if target else config
-        if not isinstance(home, dict) or _marker(home) or home.get(new, value) != value:
+        if not isinstance(home, dict) or kind_of(home) or home.get(new, value) != value:
             self.refused[prefix + theirs] = f"; it contradicts {ours}"
         else:
             config.update({target: {**home, new: value}} if target else {new: value})
@@ -247,12 +247,17 @@ class _Translation:
         """RLlib sets an Atari game's preprocessing in `model`, where it affects no other env."""
         model = config.get("model")
         model = model if isinstance(model, dict) else {}
+        written = model.keys() & {"dim", "framestack"}
         side, stacks = model.pop("dim", _ATARI_SIDE), model.pop("framestack", True)
         clips = config.get("clip_rewards") is not False
         games = [keys.is_atari(env) for env in self._envs]
-        if (side, stacks, clips) == (_ATARI_SIDE, True, True) or not any(games):
+        if (side, stacks, clips) == (_ATARI_SIDE, True, True):
             return
-        if not (all(games) and all(map(integer(1).accepts, _options(side)))) or _marker(stacks):
+        if not any(games):
+            for key in written:
+                self._notes.unused["the file names no Atari game"].add(key)
+            return
+        if not (all(games) and all(map(integer(1).accepts, options(side)))) or kind_of(stacks):
             self.refused[f"{prefix}model.dim"] = "; give AtariPreprocessing in env_wrappers"
         config["env_wrappers"] = [
             {"AtariPreprocessing": {"screen_size": side}},

@@ -1,4 +1,4 @@
-"""The keys, values and env ids of RLlib 0.7 and its Tune that are not ours."""
+"""The keys, values and env ids of RLlib 0.6 to 0.8.0 and its Tune that are not ours."""
 
 import re
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ def _unused(*idle: Any, reason: str) -> Absent:
 
 def _moot(names: str) -> dict[str, Absent]:
     """These tune a feature that another key must turn on, and that key is refused."""
-    return dict.fromkeys(names.split(), _unused(reason="it tunes a feature that is off"))
+    return dict.fromkeys(names.split(), _unused(reason="the feature is off"))
 
 
 _RELU = _only("relu", reason="set model.fcnet_activation, which is for every layer")
@@ -50,6 +50,7 @@ TUNE = {
     "local_dir": _unused("", reason="--out names the folder"),
     "max_failures": _unused(0, reason="a trial that fails is not started again"),
     "sync_function": _NO_UPLOAD,
+    "sync_to_cloud": _NO_UPLOAD,
     "upload_dir": _NO_UPLOAD,
     "scheduler": _only(reason="halvings stops weak trials early"),
     "verbose": _unused(reason="there is one form of progress"),
@@ -63,12 +64,14 @@ COMMON = {
     "eager_tracing": _unused(False, reason=_TORCH),
     "framework": _unused("torch", reason=_TORCH),
     "input": _only("sampler", reason=_OFFLINE),
+    "local_evaluator_tf_session_args": _unused({}, reason=_TORCH),
     "local_tf_session_args": _unused({}, reason=_TORCH),
     "log_level": _unused("INFO", "WARN", reason="there is no log"),
     "log_sys_usage": _unused(False, reason="results have no such figures"),
     "metrics_smoothing_episodes": _only(100, reason="means are over 100 episodes"),
     "monitor": _only(False, reason="rl evaluate films episodes"),
     "no_done_at_end": _only(False, reason="only an episode that is cut off has a value at its end"),
+    "no_eager_on_workers": _unused(False, reason=_TORCH),
     "num_cpus_for_driver": _unused(1, reason="--cpus-per-trial sets what a trial claims"),
     "num_gpus_per_worker": _only(0, reason="workers sample on the CPU"),
     "output": _only(None, reason=_OFFLINE),
@@ -79,42 +82,80 @@ COMMON = {
     "synchronize_filters": _only(True, reason="filters are always synchronised"),
     "tf_session_args": _unused({}, reason=_TORCH),
     "use_pytorch": _unused(True, reason=_TORCH),
+    **dict.fromkeys(
+        ["memory", "memory_per_worker", "object_store_memory", "object_store_memory_per_worker"],
+        _unused(0, reason="no memory is reserved"),
+    ),
     **_moot("input_evaluation postprocess_inputs shuffle_buffer_size remote_env_batch_wait_ms"),
     **_moot("output_compress_columns output_max_file_size"),
 }
 
-# Each holds for the built-in algorithms that have no such key.
-BUILT_IN = {
-    # PPO, IMPALA and APPO
+_ACTOR_CRITIC = {
     "entropy_coeff_schedule": _only(None, reason="entropy_coeff is constant"),
+    "use_gae": _only(True, reason="advantages always use GAE, whose lambda may be 1"),
+}
+_PPO = _ACTOR_CRITIC | {
+    "shuffle_sequences": _only(True, reason="minibatches are always shuffled"),
+    "simple_optimizer": _unused(False, reason="optimizer_class chooses the optimizer"),
+    "straggler_mitigation": _only(False, reason="every worker's batch is waited for"),
+}
+_A2C = _ACTOR_CRITIC | {"microbatch_size": _unused(None, reason="a batch is learned from whole")}
+_IMPALA = _ACTOR_CRITIC | {
+    "_fake_sampler": _only(False, reason="workers always sample"),
     "learner_queue_timeout": _unused(300, reason="sample_timeout_s limits waiting"),
     "minibatch_buffer_size": _only(1, reason="a batch gets its num_sgd_iter updates in a row"),
     "num_aggregation_workers": _unused(0, reason="the driver gathers the batches"),
     "num_data_loader_buffers": _unused(1, reason="the learner loads one batch at a time"),
     "opt_type": _only("adam", reason="the optimiser is always Adam"),
     "replay_proportion": _only(0, reason="this algorithm replays no batches"),
-    "shuffle_sequences": _only(True, reason="minibatches are always shuffled"),
-    "simple_optimizer": _unused(False, reason="optimizer_class chooses the optimizer"),
-    "use_gae": _only(True, reason="advantages always use GAE, whose lambda may be 1"),
+    **_moot("decay momentum epsilon replay_buffer_num_slots"),
+}
+_APPO = _IMPALA | {
     "use_kl_loss": _only(False, reason="APPO has no KL penalty"),
     "vtrace_clip_pg_rho_threshold": _only(1, reason="only IMPALA has it"),
-    **_moot("decay momentum epsilon replay_buffer_num_slots"),
-    # DQN, DDPG, TD3, SAC and Ape-X
-    "actor_hidden_activation": _RELU,
+    **_moot("kl_coeff kl_target"),
+}
+_DQN = {
     "adam_epsilon": _only(1e-8, reason="Adam's epsilon is 1e-8"),
-    "critic_hidden_activation": _RELU,
-    "exploration_enabled": _only(True, reason="training always explores"),
-    "exploration_should_anneal": _only(False, reason="the noise keeps its size"),
-    "grad_norm_clipping": _only(None, reason="only DQN and APEX have it"),
     "noisy": _only(False, reason="there are no noisy layers"),
     "num_atoms": _only(1, reason="there is no distributional DQN"),
     "parameter_noise": _only(False, reason="only DDPG and TD3 have it"),
-    "policy": _only("GaussianLatentSpacePolicy", reason="the network follows from the spaces"),
     "soft_q": _only(False, reason="DQN explores with epsilon alone"),
-    "use_huber": _only(False, reason="the critic's loss is the squared error"),
+    **_moot("v_min v_max sigma0 softmax_temp"),
+}
+_CONTINUOUS = {
+    "grad_norm_clipping": _only(None, reason="only DQN and APEX have it"),
     "use_state_preprocessor": _unused(True, False, reason="model always sets the trunk"),
-    **_moot("v_min v_max sigma0 softmax_temp huber_threshold"),
-    **_moot("exploration_fraction exploration_final_scale exploration_final_eps"),
+    **_moot("exploration_fraction"),
+}
+_STEADY_NOISE = "the noise keeps its size"
+_DDPG = _CONTINUOUS | {
+    "actor_hidden_activation": _RELU,
+    "actor_loss_coeff": _only(reason="set actor_lr"),
+    "critic_hidden_activation": _RELU,
+    "critic_loss_coeff": _only(1, reason="set critic_lr"),
+    "exploration_final_eps": _only(1, reason=_STEADY_NOISE),
+    "exploration_should_anneal": _only(False, reason=_STEADY_NOISE),
+    "use_huber": _only(False, reason="the critic's loss is the squared error"),
+    **_moot("exploration_final_scale huber_threshold"),
+}
+_SAC = _CONTINUOUS | {
+    "exploration_enabled": _only(True, reason="training always explores"),
+    "policy": _only("GaussianLatentSpacePolicy", reason="the network follows from the spaces"),
+    **_moot("exploration_final_eps"),
+}
+BY_ALGORITHM = {
+    "PPO": _PPO,
+    "A2C": _A2C,
+    "A3C": _ACTOR_CRITIC,
+    "IMPALA": _IMPALA,
+    "APPO": _APPO,
+    "DQN": _DQN,
+    "APEX": _DQN,
+    "DDPG": _DDPG,
+    "TD3": _DDPG,
+    "APEX_DDPG": _DDPG,
+    "SAC": _SAC,
 }
 
 MODEL = {
@@ -123,12 +164,18 @@ MODEL = {
     "custom_preprocessor": _only(None, reason="use env_wrappers"),
     "free_log_std": _only(True, reason="the spread of actions is always a weight of its own"),
     "no_final_linear": _only(False, reason="a linear layer always ends the network"),
+    "squash_to_range": _only(False, reason="clip_actions keeps actions in range"),
     "state_shape": _only(None, reason="lstm_cell_size sets the state's size"),
     **_moot("grayscale zero_mean"),
 }
 
+# Their dotted key, and ours that means the same.
 MOVED = {
     "vf_share_layers": "model.vf_share_layers",
+    "exploration_sigma": "exploration_ou_sigma",
+    "exploration_theta": "exploration_ou_theta",
+    "noise_clip": "target_noise_clip",
+    "noise_scale": "exploration_ou_noise_scale",
     "Q_model.hidden_layer_sizes": "critic_hiddens",
     "policy_model.hidden_layer_sizes": "actor_hiddens",
     "optimization.actor_learning_rate": "actor_lr",

@@ -17,12 +17,16 @@ _MAX_DIGITS = 1000
 _TOO_LARGE = "larger than 1 MB"
 _TOO_DEEP = f"nested more than {_MAX_DEPTH} deep"
 
-# Text pasted from a web page has no-break spaces in its indents, after its keys and dashes, and
-# in its one-line lists. Those within quotes are the user's own.
+# Text pasted from a web page has no-break spaces in its indents, after its keys and dashes, in its
+# bracketed lists, and at the ends of its lines. Those within quotes are the user's own.
+_MORE_NUMBERS = r"[ \xa0]+[-+.0-9][\w.+-]*,.*"
 _LAYOUT = re.compile(
-    r"""^[ \t\xa0]*(?:-[ \xa0]+)*(?:"?\w+"?:[ \xa0]+)?(?:[\[{].*)?""", re.MULTILINE
+    rf"""^(?:{_MORE_NUMBERS}|[ \t\xa0]*(?:-[ \xa0]+)*(?:"?\w+"?:[ \xa0]+)?(?:[\[{{].*)?)""",
+    re.MULTILINE,
 )
-_QUOTED_OR_NO_BREAK = re.compile(r"""("(?:\\.|[^"\\])*"|'[^']*')|\xa0""")
+_QUOTED = r"""("(?:\\.|[^"\\\n])*"?|'[^'\n]*')"""
+_QUOTED_OR_NO_BREAK = re.compile(rf"{_QUOTED}|\xa0")
+_QUOTED_OR_LINE_END = re.compile(rf"{_QUOTED}|(?<![ \xa0])[ \xa0]+(?=#\s|$)", re.MULTILINE)
 _DIGITS = "[0-9]+(?:_[0-9]+)*"
 _INTEGER = re.compile(rf"[-+]?{_DIGITS}")
 _FLOAT = re.compile(rf"[-+]?(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?[0-9]+)?")
@@ -48,7 +52,8 @@ def read_document(path: Path) -> Any:
         if len(data) > _MAX_BYTES:
             raise ConfigError(_TOO_LARGE)
         text = _decode(data)
-        return _read_json(text) if path.suffix.lower() == ".json" else _read_yaml(text)
+        is_json = path.suffix.lower() == ".json" and text.strip()
+        return _read_json(text) if is_json else _read_yaml(text)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from error
     except ValueError as error:
@@ -61,11 +66,12 @@ def _decode(data: bytes) -> str:
     if "\0" in text:
         raise ConfigError("not text in UTF-8 or UTF-16")
     text = re.sub("\r+\n?", "\n", text)
-    return _LAYOUT.sub(lambda layout: _QUOTED_OR_NO_BREAK.sub(_plain_space, layout[0]), text)
+    text = _LAYOUT.sub(lambda layout: _QUOTED_OR_NO_BREAK.sub(_plain_spaces, layout[0]), text)
+    return _QUOTED_OR_LINE_END.sub(_plain_spaces, text)
 
 
-def _plain_space(found: re.Match[str]) -> str:
-    return found[1] or " "
+def _plain_spaces(found: re.Match[str]) -> str:
+    return found[1] or " " * len(found[0])
 
 
 def _checked_text(text: str, keys: _Keys) -> str:
@@ -81,7 +87,9 @@ def _error(keys: _Keys, cause: str) -> ConfigError:
 def _syntax_error(text: str, line: int, cause: str) -> ConfigError:
     lines = text.rstrip().split("\n")
     line = min(line, len(lines))
-    return ConfigError(f"line {line}, {lines[line - 1][:80]!r}: {cause}")
+    if lines[line - 1].startswith("```"):
+        cause = "this is a fence of Markdown; remove the lines that begin with ```"
+    return ConfigError(f"line {line}, {lines[line - 1][:80]!r}: {shortened(cause, 200)}")
 
 
 class _Pairs(list[tuple[str, Any]]):
@@ -123,11 +131,16 @@ def _read_yaml(text: str) -> Any:
         if "nesting depth" in str(error.problem):  # libyaml reads ahead, and has a limit too
             raise ConfigError(_TOO_DEEP) from error
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        has_tab = "\t" in "".join(text.split("\n")[line - 1 : line])
-        hint = "; YAML is indented with spaces, not tabs" if has_tab else ""
+        hint = _likely_slip("".join(text.split("\n")[line - 1 : line]))
         raise _syntax_error(text, line, f"not YAML: {error.problem}{hint}") from error
     except yaml.YAMLError as error:
         raise ConfigError(f"not YAML: {error}") from error
+
+
+def _likely_slip(line: str) -> str:
+    if "\t" in line:
+        return "; YAML is indented with spaces, not tabs"
+    return "; a key's colon needs a space after it" if re.search(r"\w:[\[{0-9]", line) else ""
 
 
 class _Anchored(NamedTuple):
@@ -140,7 +153,8 @@ class _YamlReader:
     """Builds values from the parser's events, so that a limit ends the work where it is passed.
 
     PyYAML's own constructor would read `1e-3` as text, `010` as 8 and `1:30` as 90, and keep the
-    last of two equal keys.
+    last of two equal keys. ruamel.yaml reads `no` and `None` as text, refuses a tab after a value,
+    and lets aliases expand without limit.
     """
 
     def __init__(self, events: Iterator[Any], size: int) -> None:
@@ -181,7 +195,7 @@ class _YamlReader:
 
     def _alias(self, name: str | None, keys: _Keys) -> tuple[Any, int]:
         if name not in self._anchors:
-            raise _error(keys, f"*{name} names no earlier anchor, or is nested in itself")
+            raise _error(keys, f"*{name:.60} names no earlier anchor, or is nested in itself")
         value, size, depth = self._anchors[name]
         self._size += size
         if self._size > _MAX_BYTES:
@@ -238,4 +252,4 @@ def _scalar(event: Any, keys: _Keys) -> Any:
 
 
 def _unsupported_tag(tag: str, keys: _Keys) -> ConfigError:
-    return _error(keys, f"the tag {tag.replace(_STANDARD_TAG, '!!')} is not supported")
+    return _error(keys, f"the tag {tag.replace(_STANDARD_TAG, '!!'):.80} is not supported")

@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from rl import naming
+from rl._other_libraries import limit_name, top_level_hint
 from rl.algorithms.registry import ALGORITHMS, trainer_class
-from rl.config import Config, merge
-from rl.errors import ConfigError, suggestion, unknown
+from rl.config import Config, merge, without_empty_sections
+from rl.errors import ConfigError, listing, shortened, shown, suggestion, unknown
 from rl.experiment import limits
 from rl.experiment._plain import plain
 from rl.experiment._rllib import named_experiments
+from rl.experiment._searches import each, kind_of
+from rl.experiment._settings import built_in_named, settings_of, unknown_settings
 from rl.experiment.document import read_document
 from rl.rules import BOOLEAN, DICT, POSITIVE, TEXT, Rule, integer, list_of, one_of
 
@@ -30,12 +33,13 @@ _SECTIONS_WITH_CODE = {"model", "evaluation_config", "grid_search", "choice"}
 def _as_seeds(value: Any) -> list[int]:
     """A list, or text such as `0,1,2`. A bare number might be meant as a count."""
     if not isinstance(value, str | list | tuple):
-        raise ConfigError(f"seeds must be a list, such as [0, 1, 2], not {value!r:.60}")
+        raise ConfigError(f"seeds must be a list, such as [0, 1, 2], not {shown(value)}")
     if isinstance(value, str):
-        value = [int(it) if it.isdecimal() else it for it in re.findall(r"[^,\s]+", value)]
+        words = re.findall(r"[^,\s]+", value)
+        value = [int(word) if re.fullmatch("[0-9]{1,30}", word) else word for word in words]
     seeds = list_of(integer(0)).apply("seeds", value)
     if not seeds or len(set(seeds)) < len(seeds):
-        raise ConfigError(f"seeds must be one or more different numbers, not {seeds!r:.60}")
+        raise ConfigError(f"seeds must be one or more different numbers, not {shown(seeds)}")
     return list(seeds)
 
 
@@ -69,7 +73,7 @@ class Experiment:
 
     @property
     def algorithm_name(self) -> Any:
-        return _each(self.algorithm, _name_of_algorithm)
+        return each(self.algorithm, _name_of_algorithm)
 
     def overridden_by(self, other: "Experiment") -> "Experiment":
         return Experiment(
@@ -125,12 +129,11 @@ def is_users(algorithm: Any) -> bool:
 
 
 def algorithm_named(name: str) -> str:
-    """Case and dashes do not count: `ape-x` is APEX. A user's `file.py:Class` stays as it is."""
+    """A built-in one's usual name. A user's `file.py:Class` stays as it is."""
     if is_users(name):
         return name
-    for known in ALGORITHMS:
-        if known.replace("_", "") == name.strip().upper().replace("-", "").replace("_", ""):
-            return known
+    if known := built_in_named(name):
+        return known
     raise unknown("algorithm", name, ALGORITHMS)
 
 
@@ -146,13 +149,6 @@ def _name_of_algorithm(algorithm: Any) -> Any:
     return naming.name_of(algorithm) or algorithm.__name__ if is_class else algorithm
 
 
-def _each(value: Any, change: Callable[[Any], Any]) -> Any:
-    """Change a value, or each that a sweep tries in its place."""
-    if isinstance(value, dict) and all(isinstance(it, list | tuple) for it in value.values()):
-        return {kind: [_each(it, change) for it in options] for kind, options in value.items()}
-    return change(value)
-
-
 def tuned_names() -> list[str]:
     return sorted(path.stem for path in _TUNED.glob("*.yaml"))
 
@@ -163,11 +159,13 @@ def tuned(name: str) -> Experiment:
 
 def find_config(name: str) -> Path:
     """A file, or else the tuned config of that name."""
-    path = Path(name).expanduser()
-    if (short := name.lower().removesuffix(".yaml")) in tuned_names() and not path.is_file():
+    path = Path(os.path.expanduser(name))
+    if (short := name.lower().removesuffix(".yaml")) in tuned_names() and not os.path.isfile(path):
         return _TUNED / f"{short}.yaml"
-    if not path.exists():
-        hint = suggestion(name, tuned_names())
+    if not os.path.exists(path):
+        is_inline = name.lstrip().startswith("{")  # as RLlib's own command takes it
+        hint = "; give settings with --set" if is_inline else suggestion(name, tuned_names())
+        name = shortened(name, 200)
         raise ConfigError(f"--config {name}: no such file, and no such tuned config{hint}")
     return path
 
@@ -186,8 +184,7 @@ def read_experiments(path: Path, any_algorithm: bool = False) -> dict[str, Exper
     try:
         documents = named_experiments(document) or {"": document}
         return {
-            name: parse(each, any_algorithm).anchored(path.parent)
-            for name, each in documents.items()
+            name: parse(one, any_algorithm).anchored(path.parent) for name, one in documents.items()
         }
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from error
@@ -196,11 +193,10 @@ def read_experiments(path: Path, any_algorithm: bool = False) -> dict[str, Exper
 def parse(document: Any, any_algorithm: bool = False) -> Experiment:
     """A key whose value is None counts as left out."""
     if not isinstance(document, dict):
-        found = "nothing" if document is None else f"{document!r:.60}"
+        found = "nothing" if document is None else shown(document)
         raise ConfigError(f"expected the keys {', '.join(_KEYS[:5])}, and found {found}")
-    if strange := [f"{key!r}{suggestion(key, _KEYS)}" for key in document if key not in _KEYS]:
-        keys = ", and ".join(strange[:10])
-        raise ConfigError(f"unknown key {keys:.600} (a trainer's settings go under 'config')")
+    if strangers := _unknown_in_layout(document):
+        raise ConfigError(listing("unknown key", strangers | _unknown_in_config(document)))
     given = {key: value for key, value in document.items() if value is not None}
 
     def dict_at(key: str) -> dict[str, Any]:
@@ -209,15 +205,15 @@ def parse(document: Any, any_algorithm: bool = False) -> Experiment:
     def at_the_top(rules: Mapping[str, Rule]) -> dict[str, Any]:
         return {key: rule.apply(key, given[key]) for key, rule in rules.items() if key in given}
 
-    config = dict_at("config")
+    config = without_empty_sections(dict_at("config"))
     env = given.get("env", config.get("env"))
     if env is not None and config.setdefault("env", env) != env:
-        raise ConfigError(f"env {env!r} contradicts config.env {config['env']!r}")
+        raise ConfigError(f"env {shown(env)} contradicts config.env {shown(config['env'])}")
     if not (env is None or callable(env) or isinstance(env, dict)):
         TEXT.apply("env", env)
     algorithm = given.get("algorithm")
     return Experiment(
-        algorithm if algorithm is None or any_algorithm else _each(algorithm, _as_algorithm),
+        algorithm if algorithm is None or any_algorithm else each(algorithm, _as_algorithm),
         config,
         _section("stop", dict_at("stop"), limits.RULES, _SHORT_LIMITS),
         _section("checkpoint", dict_at("checkpoint"), _CHECKPOINT_RULES, {}),
@@ -226,14 +222,32 @@ def parse(document: Any, any_algorithm: bool = False) -> Experiment:
     )
 
 
+def _unknown_in_layout(document: Mapping[Any, Any]) -> dict[str, str]:
+    """The unknown keys outside `config`, each with its end of a message."""
+    strangers = [str(key) for key in document if key not in _KEYS]
+    settings = settings_of(document.get("algorithm")) if strangers else []
+    hints = {key: top_level_hint(key, _KEYS, settings) for key in strangers}
+    for name, known in ("stop", [*limits.RULES, *_SHORT_LIMITS]), ("checkpoint", _CHECKPOINT_RULES):
+        if isinstance(section := document.get(name), Mapping):
+            unknowns = [str(key) for key in section if key not in known]
+            hints |= {f"{name}.{key}": suggestion(limit_name(key), known) for key in unknowns}
+    return hints
+
+
+def _unknown_in_config(document: Mapping[Any, Any]) -> dict[str, str]:
+    """Only to complete a list of mistakes, since a flag may yet name another algorithm."""
+    algorithm, config = built_in_named(str(document.get("algorithm"))), document.get("config")
+    if not (algorithm and isinstance(config, dict)) or kind_of(config):
+        return {}
+    return unknown_settings(config, trainer_class(algorithm).default_config, "config.")
+
+
 def _section(
     name: str, given: Mapping[str, Any], rules: Mapping[str, Rule], synonyms: Mapping[str, str]
 ) -> dict[str, Any]:
     section = {}
     for written, value in given.items():
         key = synonyms.get(written, written)
-        if key not in rules:
-            raise unknown(f"{name} key", written, [*rules, *synonyms])
         if key in section:
             raise ConfigError(f"{name}.{written}: duplicate of another name for {key}")
         section[key] = rules[key].apply(f"{name}.{written}", value)

@@ -8,12 +8,10 @@ from typing import Any
 
 from rl.errors import ConfigError
 from rl.experiment._plain import dotted
+from rl.experiment._searches import GRID, KINDS, RANGES
 from rl.experiment.spec import Experiment
 from rl.rules import NUMBER
 
-GRID = "grid_search"
-_RANGES = "uniform", "loguniform"
-_KINDS = GRID, "choice", *_RANGES
 # Here `{"uniform": [0, 1]}` may be the user's own data, so it does not make a run a sweep.
 _FREE_FORM = {"env_config", "custom_options", "env_wrappers"}
 
@@ -49,11 +47,11 @@ class Dimension:
 
     @property
     def name(self) -> str:
-        return dotted(self.keys[1:] if self.keys[0] == "config" else self.keys)
+        return dotted(self.keys[1:] if self.keys[0] == "config" else self.keys) or "config"
 
     @property
     def is_range(self) -> bool:
-        return self.kind in _RANGES
+        return self.kind in RANGES
 
     def draw(self, generator: random.Random) -> Pick:
         if not self.is_range:
@@ -128,7 +126,7 @@ def _tree(experiment: Experiment) -> dict[str, Any]:
 
 
 def _markers(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, dict[str, Any]]]:
-    if isinstance(value, dict) and (GRID in value or (len(value) == 1 and value.keys() & _KINDS)):
+    if isinstance(value, dict) and (GRID in value or (len(value) == 1 and value.keys() & KINDS)):
         yield keys, value
     elif isinstance(value, dict | list | tuple):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -143,6 +141,11 @@ def _dimension(keys: Keys, marker: dict[str, Any]) -> Dimension:
         raise ConfigError(f"{place.name} has other keys beside {GRID}: {[*marker]!r:.80}")
     if not place.is_range and not place.values:
         raise ConfigError(f"{place.name}: {kind} takes a list of values, not {values!r:.60}")
+    if _looks_split_at_commas(place.values):
+        raise ConfigError(
+            f"{place.name}: {kind} was read as {values!r:.60}; "
+            "write numbers without commas, as in 0.01 and 10_000"
+        )
     if place.is_range:
         least = -math.inf if kind == "uniform" else 0
         is_pair = len(place.values) == 2 and all(map(NUMBER.accepts, place.values))
@@ -150,6 +153,12 @@ def _dimension(keys: Keys, marker: dict[str, Any]) -> Dimension:
             needs = "[low, high]" if least else "[low, high], both above 0"
             raise ConfigError(f"{place.name}: {kind} takes {needs}, not {values!r:.60}")
     return place
+
+
+def _looks_split_at_commas(values: list[Any]) -> bool:
+    """YAML reads `[0,1, 0,01]` and `[1,000, 5,000]` as four integers."""
+    are_pairs = len(values) >= 4 and len(values) % 2 == 0 and {*map(type, values)} == {int}
+    return are_pairs and any(values[::2]) != any(values[1::2])
 
 
 def _next_dimension(tree: Any) -> Dimension | None:

@@ -1,0 +1,27 @@
+"""The built-in algorithms' names and keys, for checking what people write before training."""
+
+import re
+from typing import Any
+
+from rl.algorithms.registry import ALGORITHMS, trainer_class
+from rl.config import Config, dotted_keys, unknown_keys
+from rl.experiment._searches import options
+
+
+def built_in_named(name: str) -> str | None:
+    """Case and dashes do not count: `ape-x` is APEX."""
+    spelled = re.sub("[-_]", "", name.strip().upper())
+    return next((known for known in ALGORITHMS if known.replace("_", "") == spelled), None)
+
+
+def settings_of(algorithm: Any) -> list[str]:
+    """The dotted keys of a built-in algorithm, or else those of them all."""
+    name = built_in_named(algorithm) if isinstance(algorithm, str) else None
+    names = [name] if name else ALGORITHMS
+    return [key for it in names for key in dotted_keys(trainer_class(it).default_config)]
+
+
+def unknown_settings(config: Config, defaults: Config, prefix: str) -> dict[str, str]:
+    """Like `unknown_keys`, where a section may be a search."""
+    tried = [{key: option} for key, value in config.items() for option in options(value)]
+    return {prefix + key: hint for it in tried for key, hint in unknown_keys(it, defaults).items()}
