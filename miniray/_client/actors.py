@@ -54,6 +54,8 @@ class Channel:
             self._check_pending()
         if self._admits(call) and self.ordered:
             self.queue.append(call)
+            if not call.missing:  # the check has read the reply that it waited for
+                self._client.steward.post(self.send_queued)
 
     def _admits(self, call: Call) -> bool:
         """If not, the call has failed."""
@@ -98,13 +100,18 @@ class Channel:
         return call.peer is None
 
     def send_queued(self) -> None:
+        """Ctrl-C may stop this anywhere, so a call leaves the queue only after it is sent."""
         queue = self.queue
         if self._death is not None:
             self._fail_queued(self._death)
-        while queue and (queue[0].done or (self.peer and not queue[0].missing)):
-            call = queue.popleft()
-            if self.peer and not call.done:
-                self.peer.send(call)
+        while queue:
+            call = queue[0]
+            if call.peer is None and not call.done:
+                if call.missing or (peer := self.peer) is None:
+                    return
+                peer.send(call)
+            if queue and queue[0] is call:
+                del queue[0]
 
     def up(self, worker: int, fds: list[int]) -> None:
         self._restart = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from time import time
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -110,7 +110,7 @@ class Call:
     arguments: Payload = calls.NO_ARGUMENTS
     keeps: object = None
     dependencies: Dependencies = ()
-    missing = 0
+    missing: Set[ObjectRef[Any]] = frozenset()  # the dependencies that it still waits for
     more_refs: Sequence[ObjectRef[Any]] = ()
     stream: Stream | None = None
     parent = 0

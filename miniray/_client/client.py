@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from miniray._client import accounts, codec, observer, output
-from miniray._client.actors import Actors
+from miniray._client.actors import Actors, Channel
 from miniray._client.call import Call, Route
 from miniray._client.callbacks import Callbacks
 from miniray._client.cancels import Cancels
@@ -45,6 +45,10 @@ _FORKED = (
 _MOST_ROUTINE_KEYS = 4096
 
 WorkerHandler = Callable[[Any, list[int]], None]
+
+
+class _Repeatable(functools.partial[None]):
+    """A watcher that is safe to interrupt and to run again, so that any thread may run it."""
 
 
 class Client:
@@ -136,7 +140,8 @@ class Client:
         self.check_open()
         self.relay_output()
 
-    def resolve(self, ref: ObjectRef[Any], value: Value) -> None:
+    def resolve(self, ref: ObjectRef[Any], value: Value, is_reply: bool = False) -> None:
+        """`is_reply`: if this is interrupted, it will be called again."""
         with self.lock:
             if ref._value is None:
                 if self.lineage:
@@ -146,8 +151,13 @@ class Client:
                 self.board.failures += 1
                 if (call := ref._call) and call.ref is ref:
                     call.note_failure(value, raised=value.on_unseen is not None)
-            if ref._watchers:
-                self.steward.post(functools.partial(_notify_watchers, ref))
+            if watchers := ref._watchers:
+                if is_reply and set(map(type, watchers)) == {_Repeatable}:
+                    for job in watchers:
+                        job()
+                    ref._watchers = None
+                else:
+                    self.steward.post(functools.partial(_notify_watchers, ref))
             ref._call = None
             self.board.wake()
 
@@ -217,30 +227,32 @@ class Client:
 
     def submit_dependent(self, call: Call) -> None:
         """Submit a call that has refs as arguments."""
-        inputs = list(dict.fromkeys([ref for _, ref in call.dependencies]))
+        route = call.target.route
+        inputs = [ref for _, ref in call.dependencies]
         self.objects.request(inputs)
         for ref in inputs:
             self.objects.share(ref._value)
         with self.lock:
             self.check_open()
-            missing = list(filter(lambda ref: ref._value is None, inputs))
+            missing = dict.fromkeys(filter(lambda ref: ref._value is None, inputs))
             if not missing:
-                call.target.route.submit(call)
+                route.submit(call)
                 return
-            call.missing = len(missing)
-            arrived = functools.partial(self._argument_arrived, call)
+            call.missing = set(missing)
+            keeps_place = isinstance(route, Channel) and route.ordered and not self.lineage
+            watcher = _Repeatable if keeps_place else functools.partial
             for ref in missing:
-                self.watch(ref, arrived)
+                self.watch(ref, watcher(self._argument_arrived, call, ref))
             try:
-                call.target.route.reserve(call)
+                route.reserve(call)
             except Exception:
                 call.fail(Failure.of(TaskCancelledError()))
                 raise
             if call.missing:
                 self.deferred.add(call)
 
-    def _argument_arrived(self, call: Call) -> None:
-        call.missing -= 1
+    def _argument_arrived(self, call: Call, ref: ObjectRef[Any]) -> None:
+        call.missing -= {ref}
         if not call.missing:
             self.deferred.discard(call)
             if not call.done:

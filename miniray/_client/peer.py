@@ -69,14 +69,16 @@ class Peer:
             else:
                 ledger = [pack_plain((CALL, call.id, key, call.arguments, ()))]
             entry = (ledger,)
-            if self.takes_calls:  # from here to the ticket there is no call and no jump
+            # While a signal handler waited, the peer may have ended, or the call have been sent
+            # or cancelled. From this check to the ticket there is no call and no jump.
+            if self.takes_calls and call.peer is None and call.ref._value is None:
                 call.peer = self
                 self.inflight[call.id] = call
                 outbox += entry
                 if ticket:
                     self.tickets.next_ticket = ticket
                 self.writer.start(ledger)
-            else:  # it ended while a signal handler waited
+            elif not self.takes_calls:
                 self._client.steward.post(functools.partial(call.target.route.retry, call))
         except BaseException:
             self._client.board.torn = True
@@ -168,11 +170,11 @@ class Peer:
         if kind == calls.RESULTS:
             for ref, result in zip([call.ref, *call.more_refs], payload, strict=True):
                 if ref._value is None or ref._call is not None:
-                    client.resolve(ref, self._value(*result))
+                    client.resolve(ref, self._value(*result), is_reply=True)
         elif call.ref._call is not None:
             value = self._value(payload, extra)
             for ref in *call.more_refs, call.ref:
-                client.resolve(ref, value)
+                client.resolve(ref, value, is_reply=True)
         if call.stream:
             call.stream.signal_change()
         self.inflight.pop(call.id, None)

@@ -10,7 +10,7 @@ from typing import Any
 
 from miniray._client import codec
 from miniray._client.client import Client
-from miniray._client.values import received
+from miniray._client.values import Parcel, Value
 from miniray._wire import messages
 from miniray._wire.payloads import Payload, ids_in
 from miniray.exceptions import RayTaskError
@@ -42,14 +42,22 @@ class DependencyFailed(Exception):
 
 def load(client: Client, payloads: Sequence[Payload], private: bool = False) -> list[Any]:
     """Holds all that the payloads mention, in one exchange with the head, and decodes them."""
-    wanted = [id_ for payload in payloads for id_ in ids_in(payload)]
+    wanted: list[int] = []
+    for payload in payloads:
+        if not isinstance(payload, bytes):
+            wanted += ids_in(payload)
     refs = dict(zip(wanted, client.adopt(wanted), strict=True)) if wanted else {}
     values = []
     for payload in payloads:
-        block = refs.get(payload[3]) if isinstance(payload, tuple) else None
-        if block is not None and block._value is not None:
-            codec.decode(client, block._value)  # the caller died and the block was freed
-        values.append(codec.decode(client, received(payload, block), private))
+        value: Value
+        if isinstance(payload, bytes):
+            value = payload
+        else:
+            block = refs.get(payload[3])
+            if block is not None and block._value is not None:
+                codec.decode(client, block._value)  # the caller died and the block was freed
+            value = Parcel(payload, block)
+        values.append(codec.decode(client, value, private))
     return values
 
 
@@ -58,17 +66,20 @@ def load_arguments(
 ) -> tuple[Sequence[Any], dict[str, Any]]:
     if not arguments:
         return (), {}
+    payloads = [arguments]
     for _, payload in dependencies:
         if isinstance(payload, tuple) and len(payload) == 1:
             raise DependencyFailed(payload)
-    packed, *values = load(client, [arguments, *(payload for _, payload in dependencies)])
+        payloads.append(payload)
+    values = load(client, payloads)
+    packed = values[0]
     args = list(packed if isinstance(packed, tuple) else packed[0])
     kwargs: dict[str, Any] = {} if isinstance(packed, tuple) else packed[1]
-    for (slot, _), value in zip(dependencies, values, strict=True):
+    for position, (slot, _) in enumerate(dependencies, 1):
         if isinstance(slot, int):
-            args[slot] = value
+            args[slot] = values[position]
         else:
-            kwargs[slot] = value
+            kwargs[slot] = values[position]
     return args, kwargs
 
 

@@ -1,6 +1,7 @@
 """Signal handlers run between any two bytecodes of the driver's main thread."""
 
 import contextlib
+import select
 import time
 
 import pytest
@@ -108,7 +109,7 @@ def test_a_result_is_not_freed_while_an_interrupt_delays_its_storing(start, monk
         def ones(self, count):
             return b"\1" * count
 
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     actor, client = Maker.remote(), ray._api.session.scope().client
@@ -173,3 +174,76 @@ def test_a_throttled_stream_goes_on_after_an_interrupted_next(start, monkeypatch
         patch.setattr(stream._stream, "_report_progress", interrupt)
         next(stream)
     assert [ray.get(ref) for ref in stream] == [1, 2]
+
+
+def test_each_call_of_a_chain_runs_once_and_in_order_under_interrupts(driver):
+    driver("""
+        import random, signal, sys
+
+        @ray.remote
+        class Link:
+            def __init__(self):
+                self.seen = []
+
+            def note(self, value):
+                self.seen.append(value)
+                return value
+
+            def history(self):
+                return self.seen
+
+        def interrupt(*_):
+            if armed:
+                raise KeyboardInterrupt
+
+        sys.unraisablehook = lambda _: None  # an interrupt that lands in a finalizer
+        signal.signal(signal.SIGALRM, interrupt)
+        a, b = Link.remote(), Link.remote()
+        ray.get([a.history.remote(), b.history.remote()])
+        for n in range(500):
+            ref = b.note.remote(a.note.remote(b.note.remote(a.note.remote(n))))
+            try:
+                armed = True
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 3e-4))
+                ray.get(ref)
+                armed = False
+            except KeyboardInterrupt:
+                armed = False
+            assert ray.get(ref, timeout=20) == n
+        twice = sorted([*range(500)] * 2)
+        assert ray.get([a.history.remote(), b.history.remote()]) == [twice, twice]
+    """).finish()
+
+
+def test_the_thread_that_reads_a_result_sends_the_call_that_awaited_it(start):
+    ray = start(num_cpus=1)
+
+    @ray.remote
+    class Echo:
+        def echo(self, value):
+            return value
+
+    a, b, client = Echo.remote(), Echo.remote(), ray._api.session.scope().client
+    ray.get([a.echo.remote(0), b.echo.remote(0)])
+    with client.lock:  # keeps the steward out
+        ref = a.echo.remote(b.echo.remote(a.echo.remote("passed on")))
+        while ref._value is None:
+            client.board.pump_now()
+    assert ray.get(ref) == "passed on" and not client.deferred
+
+
+def test_a_call_is_sent_though_its_own_limit_check_reads_its_argument(start):
+    ray = start(num_cpus=1)
+
+    @ray.remote(max_pending_calls=5)
+    class Echo:
+        def echo(self, value):
+            return value
+
+    a, client = Echo.remote(), ray._api.session.scope().client
+    ray.get(a.echo.remote(0))
+    with client.lock:  # keeps the steward out
+        first = a.echo.remote("passed on")
+        assert select.select([first._call.peer.fd], [], [], 20)[0]
+        second = a.echo.remote(first)
+    assert ray.get(second, timeout=20) == "passed on"
