@@ -14,6 +14,7 @@ import uvloop
 
 from miniray._client import stacks
 from miniray._client.scope import concurrent_call
+from miniray._io.poller import LoopSpinner
 from miniray._wire.calls import CALL_ID
 from miniray._wire.framing import Frame
 from miniray._worker.builtins import ActorExit
@@ -80,9 +81,13 @@ class LoopLane:
         self._work: collections.deque[Work] = collections.deque()
         self._tasks: dict[int, asyncio.Task[None]] = {}
         self._start_due = False
+        self._spinner = LoopSpinner(self._loop.call_soon)
+        self._thread = 0
+        self._reads = False
         _start_thread(self._serve)
 
     def _serve(self) -> None:
+        self._thread = threading.get_ident()
         asyncio.set_event_loop(self._loop)
         try:
             self._loop.run_forever()
@@ -115,6 +120,7 @@ class LoopLane:
         return outcome.result()
 
     def register(self, fd: int, on_readable: Callable[[], None]) -> None:
+        self._reads = True
         self._loop.call_soon_threadsafe(self._loop.add_reader, fd, on_readable)
 
     def unregister(self, fd: int) -> None:
@@ -123,7 +129,9 @@ class LoopLane:
 
     def submit(self, work: Work) -> None:
         self._work.append(work)
-        if not self._start_due:
+        if threading.get_ident() == self._thread:
+            self._start_waiting()
+        elif not self._start_due:
             self._start_due = True
             self._loop.call_soon_threadsafe(self._start_waiting)
 
@@ -144,6 +152,8 @@ class LoopLane:
         del self._tasks[call]
         if self._work:
             self._start_waiting()
+        elif self._reads:
+            self._spinner.spin()
 
     def cancel(self, call: int) -> None:
         self._loop.call_soon_threadsafe(self._cancel, call)

@@ -42,3 +42,34 @@ def test_only_a_quick_reply_is_awaited_awake(reply_seconds, patient, sleeps, mon
 def test_spinning_all_but_stops_when_calls_are_long(monkeypatch):
     _, seconds_spun = waits_that_sleep(monkeypatch, 1, True, 10_000)
     assert seconds_spun / 10_000 < 5e-6
+
+
+def loop_between_calls(monkeypatch, gap_seconds, calls):
+    """How many calls found the loop asleep, and for how long it spun."""
+    now = slept = 0
+    due = []
+
+    def tick():
+        nonlocal now
+        now += TICK
+
+    monkeypatch.setattr(poller, "monotonic", lambda: now)
+    monkeypatch.setattr(poller, "os", SimpleNamespace(sched_yield=tick))
+    spinner = poller.LoopSpinner(due.append)
+    for _ in range(calls):
+        spinner.spin()
+        next_call = now + gap_seconds
+        while due and now < next_call:
+            due.pop()()
+        assert len(due) <= 1
+        slept += not due
+    return slept, now
+
+
+def test_an_event_loop_stays_awake_between_quick_calls(monkeypatch):
+    assert loop_between_calls(monkeypatch, 50e-6, 100)[0] == 0
+
+
+def test_an_event_loop_all_but_stops_spinning_when_calls_are_rare(monkeypatch):
+    slept, seconds_spun = loop_between_calls(monkeypatch, 1, 10_000)
+    assert slept == 10_000 and seconds_spun / 10_000 < 5e-6
