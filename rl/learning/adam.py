@@ -27,18 +27,28 @@ class Group(NamedTuple):
     lr: float | np.ndarray | None
 
 
+class _Views(NamedTuple):
+    """A group's `parts` of the weights, the gradient and both moments. Slicing anew is slow."""
+
+    parameters: Tensor
+    gradient: Tensor
+    parts: list[Tensor]
+    steps: Tensor
+
+
 class Adam:
     BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
     # Where the gradient stays zero, as behind a dead ReLU, a moment decays into subnormal floats,
     # which are many times slower, and rounding keeps it there. Below these it moves no weight.
-    _LEAST, _STEPS_PER_FLUSH = (("mean", 1e-25), ("square", 1e-35)), 100
+    _LEAST = (("mean", 1e-25), ("square", 1e-35))
+    _STEPS_PER_FLUSH = 100
 
     def __init__(self, size: int, device: str = "cpu") -> None:
         self.steps = 0
         self._moments = weights_on(device, {name: np.zeros(size) for name, _ in self._LEAST})
         # How many steps each group has sat out, by its start.
         self._rests: dict[int, int] = {}
-        self._views: dict[tuple[int, int], tuple[Any, ...]] = {}
+        self._views: dict[tuple[int, int], _Views] = {}
 
     def step(self, parameters: np.ndarray, gradient: np.ndarray, lr: float | np.ndarray) -> None:
         import torch
@@ -51,15 +61,11 @@ class Adam:
         self.steps += 1
         for start, stop, lr in self._moving(groups):
             views = self._views.get((start, stop))
-            if views is None or views[0] is not parameters or views[1] is not gradient:
+            if not views or views.parameters is not parameters or views.gradient is not gradient:
                 parts = [each[start:stop] for each in (parameters, gradient, *moments.values())]
-                views = self._views[start, stop] = (
-                    parameters,
-                    gradient,
-                    parts,
-                    gradient.new_zeros(()),
-                )
-            self._move(views[2], views[3].fill_(self.steps - self._rests.get(start, 0)), lr)
+                views = _Views(parameters, gradient, parts, gradient.new_zeros(()))
+                self._views[start, stop] = views
+            self._move(views.parts, views.steps.fill_(self.steps - self._rests.get(start, 0)), lr)
         if self.steps % self._STEPS_PER_FLUSH == 0:
             for name, least in self._LEAST:
                 moments[name].mul_(moments[name].abs() >= least)
@@ -73,7 +79,7 @@ class Adam:
         self.steps, self._rests = int(state["steps"]), dict(state.get("rests", {}))
 
     def _moving(self, groups: Iterable[Group]) -> list[Group]:
-        """Those that do not rest. Neighbours that move alike are joined, which saves calls."""
+        """The groups that do not rest. Neighbours that move alike are joined, which saves calls."""
         moving: list[Group] = []
         for group in groups:
             start, stop, lr = group

@@ -37,7 +37,10 @@ def weights_on(device: str, initial: Mapping[str, np.ndarray]) -> Weights:
 
 
 class _DeviceWeights(Weights):
-    """They cross only when the other side asks for them. Once in torch, the host only `set`s."""
+    """They are copied between host and device only when the side that is behind asks for them.
+
+    After `in_torch`, the host must change them only through `set`.
+    """
 
     def __init__(self, initial: Mapping[str, np.ndarray], device: str) -> None:
         self._mirror, self._host_is_behind, self._device_is_behind = None, False, False

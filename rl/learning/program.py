@@ -15,7 +15,7 @@ _SHAPED_LIKE = {"full_like", "new_full", "new_ones", "new_zeros", "ones_like", "
 
 
 class Program:
-    """Each call computes `wanted`, into `results`, from what the given blocks then hold.
+    """Calling it computes the `wanted` operands into `results`, from the inputs as they then are.
 
     A result for which `homes` has an array is written there.
     """
@@ -73,7 +73,7 @@ class Program:
 
 
 def _varying(steps: Sequence[Step]) -> Iterator[Step]:
-    """The others give the same for every batch, so what they gave when recorded is kept."""
+    """The steps that depend on the batch. What the others gave when recorded is kept."""
     constant: set[Block] = set()
     for step in steps:
         if step.operation.overloadpacket.__name__ in _SHAPED_LIKE:

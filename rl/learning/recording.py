@@ -17,7 +17,7 @@ _ESCAPES = {
     *(Tensor.numpy, Tensor.tolist, Tensor.__array__, Tensor.__dlpack__),
     *(Tensor.__bool__, Tensor.__float__, Tensor.__index__, Tensor.__int__),
 }
-# These do so with the tensors in a list.
+# These read the values of tensors that they are given inside a list.
 _CONSTRUCTORS = {torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor, Tensor.new}
 # These take the shapes of their results from a second tensor, and no tag says so.
 _SHAPED_BY_VALUES = {torch.tensor_split, Tensor.tensor_split, torch._pack_padded_sequence}
@@ -25,7 +25,7 @@ _SHAPED_BY_VALUES = {torch.tensor_split, Tensor.tensor_split, torch._pack_padded
 
 @dataclass(eq=False)
 class Block:
-    """The memory under a tensor and its views. No step made one that `is_given`."""
+    """The memory under a tensor and its views. It `is_given` if no recorded step made it."""
 
     storage: torch.UntypedStorage
     is_given: bool
@@ -37,7 +37,7 @@ class Operand(NamedTuple):
     tensor: Tensor
 
     def array(self, memory: np.ndarray | None = None) -> np.ndarray:
-        """The same view of other memory, or else of its own."""
+        """An array with this tensor's layout, over `memory` or else over the tensor's own."""
         own = self.tensor.numpy()
         if memory is None:
             return own

@@ -73,7 +73,8 @@ class Tracer:
             except (TypeError, RuntimeError) as error:  # a tensor that numpy has no view of
                 recording.obstacle = str(error)
             else:
-                # The replay rounds in its own way, and a resumed run must round as any other.
+                # Run it again as a replay, which rounds in its own way. Otherwise the first update
+                # after a resume would differ from the same update of an unbroken run.
                 torch.set_rng_state(random_state)
                 self._traces[case] = _Trace(program, columns, list(figures))
                 return self._traces[case].run()

@@ -60,9 +60,9 @@ class _CNN:
         self.shapes: dict[str, tuple[int, ...]] = {}
         self._layers = []
         filters = _NATURE if filters == "nature" else filters or _default_filters(max(sides))
-        for index, (outputs, kernel, stride, *given) in enumerate(filters):
+        for index, (outputs, kernel, stride, *own_padding) in enumerate(filters):
             kernel = np.broadcast_to(kernel, 2).tolist()
-            padding = given * 2 or [side // 2 for side in kernel]
+            padding = own_padding * 2 or [side // 2 for side in kernel]
             weight, bias = f"{name}.{index}.weight", f"{name}.{index}.bias"
             self.shapes |= {weight: (outputs, channels, *kernel), bias: (outputs,)}
             self._layers.append((weight, bias, stride, padding))
@@ -97,7 +97,8 @@ class _CNN:
             # weights are cheaper to scale than the pixels.
             x = x.contiguous(memory_format=torch.channels_last).float()
         for weight, bias, stride, padding in self._layers:
-            kernel, scale = weights[weight] if scale == 1 else weights[weight] * scale, 1
+            kernel = weights[weight] if scale == 1 else weights[weight] * scale
+            scale = 1  # only the first layer is scaled
             x = torch.conv2d(x, kernel, weights[bias], stride, padding).relu_()
         return x.flatten(1)
 

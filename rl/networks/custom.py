@@ -1,7 +1,7 @@
 """A user's `torch.nn.Module`, run on weights that are kept outside it like any others."""
 
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -125,16 +125,14 @@ class CustomModel:
         return given[0]
 
     def _inputs(self, rows: Tensor) -> Any:
-        return _unflatten(self._encoder.space, iter(self._encoder.leaves), rows)
+        """Encoded rows in the structure of the observation space. Categories stay one-hot."""
+        parts = {leaf.path: _part_of(rows, leaf) for leaf in self._encoder.leaves}
+        return observations.in_structure(self._encoder.space, parts.__getitem__)
 
 
-def _unflatten(space: gym.Space[Any], leaves: Iterator[Leaf], rows: Tensor) -> Any:
-    """Encoded rows in the structure of `space`. Categories stay one-hot."""
-    if (children := observations.parts(space)) is not None:
-        values = {key: _unflatten(child, leaves, rows) for key, child in children}
-        return values if isinstance(space, gym.spaces.Dict) else tuple(values.values())
+def _part_of(rows: Tensor, leaf: Leaf) -> Tensor:
     # A copy, because a module may change its input in place.
-    part = rows[:, next(leaves).columns].clone(memory_format=torch.contiguous_format)
-    if isinstance(space, gym.spaces.Box | gym.spaces.MultiBinary):
-        return part.reshape(len(rows), *space.shape)
+    part = rows[:, leaf.columns].clone(memory_format=torch.contiguous_format)
+    if isinstance(leaf.space, gym.spaces.Box | gym.spaces.MultiBinary):
+        return part.reshape(len(rows), *leaf.space.shape)
     return part

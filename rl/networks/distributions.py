@@ -295,7 +295,7 @@ def action_head(space: gym.Space[Any]) -> Head:
     return _leaf_head(space, "log_std") if observations.parts(space) is None else JointHead(space)
 
 
-def _leaf_head(space: gym.Space[Any], spread: str) -> Head:
+def _leaf_head(space: gym.Space[Any], log_std_name: str) -> Head:
     if isinstance(space, gym.spaces.Discrete):
         return CategoricalHead(space)
     if isinstance(space, gym.spaces.MultiDiscrete):
@@ -308,7 +308,7 @@ def _leaf_head(space: gym.Space[Any], spread: str) -> Head:
             "MultiBinary, or a Dict or Tuple of those"
         )
     if np.issubdtype(space.dtype, np.floating):
-        return GaussianHead(space, spread)
+        return GaussianHead(space, log_std_name)
     counts = space.high.astype(float) - space.low + 1
     if counts.max() > _MOST_INTEGER_VALUES:
         raise ConfigError(
@@ -321,7 +321,7 @@ def _leaf_head(space: gym.Space[Any], spread: str) -> Head:
 def _gumbel(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
     if math.prod(shape) < _LEAST_FOR_ARRAY_LOGS:
         return rng.gumbel(size=shape)
-    # The same draws. The generator takes its logs one at a time.
+    # These are the same draws, but `rng.gumbel` is slow: it takes its logs one at a time.
     return np.asarray(-np.log(1e-300 - np.log(1 - rng.random(shape))))
 
 

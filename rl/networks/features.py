@@ -71,10 +71,12 @@ class Features:
 
 def is_image_stack(space: gym.Space[Any]) -> bool:
     """Frames with channels, as gymnasium's `FrameStackObservation` gives them."""
-    return isinstance(space, gym.spaces.Box) and len(space.shape) == 4 and _fits(space.shape[1:])
+    return (
+        isinstance(space, gym.spaces.Box) and len(space.shape) == 4 and _is_frame(space.shape[1:])
+    )
 
 
-def _fits(shape: tuple[int, ...]) -> bool:
+def _is_frame(shape: tuple[int, ...]) -> bool:
     first, middle, last = shape
     return min(middle, max(first, last)) >= _LEAST_IMAGE_SIDE
 
@@ -84,7 +86,9 @@ def _is_image(space: gym.Space[Any], takes_stacks: bool) -> bool:
         return False
     if len(space.shape) == 2:
         return space.dtype == np.uint8 and min(space.shape) >= _LEAST_IMAGE_SIDE
-    return _fits(space.shape) if len(space.shape) == 3 else takes_stacks and is_image_stack(space)
+    return (
+        _is_frame(space.shape) if len(space.shape) == 3 else takes_stacks and is_image_stack(space)
+    )
 
 
 def _torch_front(

@@ -70,7 +70,7 @@ class MLP:
 
 
 def _in_pieces(x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    """numpy is faster on small products, and pays for each row that it broadcasts over."""
+    """`x @ weight + bias`. numpy is faster with several small products, and long rows to add."""
     pieces = (x.reshape(-1, _ROWS_PER_PIECE, x.shape[1]) @ weight).reshape(
         -1, _ROWS_PER_PIECE * len(bias)
     )

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from rl.learning.autograd import Tensors
     from rl.networks.recurrent import LSTM
 
+_WITH_PREVIOUS = "lstm_use_prev_action_reward"
+
 
 class Network:
     """Features, then an LSTM if the model asks for one, under one linear layer.
@@ -91,6 +93,3 @@ class Network:
             x = x if previous is None else torch.cat([x, previous], 1)
             x, state = unroll(self._lstm.over_time, weights, x, state, places)
         return self._last.in_torch(weights, x), state
-
-
-_WITH_PREVIOUS = "lstm_use_prev_action_reward"

@@ -46,9 +46,9 @@ class ActorCriticPolicy(GradientPolicy):
         config = self._with_defaults(config)
         spaces, model = (observation_space, action_space), config["model"]
         self._head = action_head(action_space)
-        self._shares = bool(model.get("vf_share_layers"))
-        self._actor = Network("actor", *spaces, self._head.size + self._shares, model)
-        self._critic = self._actor if self._shares else Network("critic", *spaces, 1, model)
+        self._shares_layers = bool(model.get("vf_share_layers"))
+        self._actor = Network("actor", *spaces, self._head.size + self._shares_layers, model)
+        self._critic = self._actor if self._shares_layers else Network("critic", *spaces, 1, model)
         self._is_small = self._actor.features.is_mlp and not self._actor.initial_state
         self._takes_bytes = self._actor.features.takes_bytes
         # While a loss runs, the shared network's passes, by the ids of their weights and rows.
@@ -62,15 +62,15 @@ class ActorCriticPolicy(GradientPolicy):
             self._memory = memory.Memory(self._actor, self._critic, model["max_seq_len"])
         self._rng = generator(config["seed"], Stream.ACTIONS, config.get("worker_index", 0))
         rng = generator(config["seed"], Stream.WEIGHTS)
-        narrowing = np.log(model.get("initial_std", 1))
-        if narrowing and not self._head.initial_weights():
+        log_factor = np.log(model.get("initial_std", 1))
+        if log_factor and not self._head.initial_weights():
             raise ConfigError(f"model.initial_std is set, but {action_space} has no Box of floats")
         initial_weights = {
             **self._actor.initial_weights(rng, last_gain=0.01),
-            **({} if self._shares else self._critic.initial_weights(rng, last_gain=1.0)),
-            **{name: it + narrowing for name, it in self._head.initial_weights().items()},
+            **({} if self._shares_layers else self._critic.initial_weights(rng, last_gain=1.0)),
+            **{name: it + log_factor for name, it in self._head.initial_weights().items()},
         }
-        if self._shares:
+        if self._shares_layers:
             values = initial_weights[self._actor.layers[-1].weight][:, -1]
             values /= np.linalg.norm(values)
         super().__init__(observation_space, action_space, config, initial_weights)
@@ -95,7 +95,7 @@ class ActorCriticPolicy(GradientPolicy):
             )
         else:
             outputs, states = self._actor.in_numpy(weights, encoded), []
-        if self._shares:
+        if self._shares_layers:
             outputs, extra["vf_preds"] = outputs[:, :-1], outputs[:, -1]
         if self._mask:
             outputs = self._mask.to_act(outputs, encoded)
@@ -115,7 +115,7 @@ class ActorCriticPolicy(GradientPolicy):
         return self._head.greedy(self._masked(outputs, observations)), state
 
     def postprocess_trajectory(self, sample_batch: SampleBatch) -> SampleBatch:
-        if self._memory or (self._shares and "vf_preds" in sample_batch):
+        if self._memory or (self._shares_layers and "vf_preds" in sample_batch):
             return self.postprocess_batch(sample_batch)
         # One pass over the whole fragment is far cheaper than one at each step.
         visited = np.concatenate([sample_batch["obs"], sample_batch["new_obs"][-1:]])
@@ -127,7 +127,7 @@ class ActorCriticPolicy(GradientPolicy):
 
     def postprocess_batch(self, batch: SampleBatch) -> SampleBatch:
         ends = batch.last_rows()
-        if not (self._memory or (self._shares and "vf_preds" in batch)):
+        if not (self._memory or (self._shares_layers and "vf_preds" in batch)):
             batch["vf_preds"] = self._values_of(batch["obs"])
         last_values = self._values_after(batch, ends)
         return with_advantages(
@@ -154,7 +154,7 @@ class ActorCriticPolicy(GradientPolicy):
 
     def values(self, weights: Tensors, batch: Tensors) -> Tensor:
         outputs = self._outputs(self._critic, weights, batch)
-        return outputs[:, -1] if self._shares else outputs.squeeze(1)
+        return outputs[:, -1] if self._shares_layers else outputs.squeeze(1)
 
     def get_state(self) -> dict[str, Any]:
         return {**super().get_state(), "rng": self._rng.bit_generator.state}
@@ -164,9 +164,9 @@ class ActorCriticPolicy(GradientPolicy):
         self._rng.bit_generator.state = state["rng"]
 
     def _start_again(self, setting: str, state: dict[str, Any]) -> None:
-        narrowing = np.log(self.config["model"]["initial_std"])
+        log_factor = np.log(self.config["model"]["initial_std"])
         for name, log_std in self._head.initial_weights().items():
-            state["weights"][name] = log_std + narrowing
+            state["weights"][name] = log_std + log_factor
 
     def _model_inputs(self, batch: SampleBatch) -> SampleBatch:
         inputs = batch.slice(0, batch.count)
@@ -183,7 +183,7 @@ class ActorCriticPolicy(GradientPolicy):
         return super()._places_to_cut(inputs)
 
     def _figures(self, weights: Tensors, batch: Tensors) -> dict[str, Tensor]:
-        self._passes = {} if self._shares else None
+        self._passes = {} if self._shares_layers else None
         try:
             return super()._figures(weights, batch)
         finally:
@@ -202,8 +202,8 @@ class ActorCriticPolicy(GradientPolicy):
         return outputs
 
     def _masked(self, outputs: Tensor, encoded: Tensor) -> Tensor:
-        """The head's part of the actor's outputs."""
-        outputs = outputs[:, :-1] if self._shares else outputs
+        """The actor's outputs without a shared value, and with illegal actions ruled out."""
+        outputs = outputs[:, :-1] if self._shares_layers else outputs
         return self._mask.in_torch(outputs, encoded) if self._mask else outputs
 
     def _values_after(self, batch: SampleBatch, rows: np.ndarray) -> np.ndarray:
@@ -224,7 +224,7 @@ class ActorCriticPolicy(GradientPolicy):
         That learns as rescaling the actions would, and leaves the weights in the env's own units.
         """
         (middle, unit), (weight, bias, _) = self._head.frame(), self._actor.layers[-1]
-        if self._shares:
+        if self._shares_layers:
             middle, unit = np.append(middle, 0), np.append(unit, 1)
         self._weights.arrays[weight] *= unit
         self._weights.arrays[bias] += middle

@@ -39,7 +39,9 @@ class ParameterNoise:
     Its direction holds until the next `draw`, and its size follows its effect on the actions.
     """
 
-    _FIRST_SIGMA, _ADAPTATION, _LARGEST_SIGMA = 0.05, 1.01, 10.0
+    _FIRST_SIGMA = 0.05
+    _LARGEST_SIGMA = 10.0
+    _ADAPTATION = 1.01  # the factor by which sigma grows or shrinks
 
     def __init__(self, weights: Weights, count: int, rng: np.random.Generator) -> None:
         self._weights, self._count, self._rng = weights, count, rng
@@ -57,7 +59,7 @@ class ParameterNoise:
         return self._weights.split(self._weights.flat + self._sigma * self._direction)
 
     def adapt(self, changes: np.ndarray, wanted: float) -> None:
-        """`changes` are what the noise made of some actions, whose size should be `wanted`."""
+        """`changes` are how far the noise moved some actions. It should be about `wanted`."""
         is_too_much = np.sqrt(np.square(changes).mean()) > wanted
         factor = 1 / self._ADAPTATION if is_too_much else self._ADAPTATION
         self._sigma = min(self._sigma * factor, self._LARGEST_SIGMA)

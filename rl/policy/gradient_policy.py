@@ -52,8 +52,9 @@ class GradientPolicy(Policy):
     _starting_settings: tuple[str, ...] = ()
     # The methods that `loss` is made of.
     _loss_methods: ClassVar[tuple[str, ...]] = ("loss",)
-    # Whether its networks are fully connected, and so bound by the cost of calls.
+    # Whether its networks are fully connected. Their time goes on overhead, so tracing pays.
     _is_small = False
+    # Whether its loss can be given pixels as bytes.
     _takes_bytes = False
     # What computes the gradient in this policy's place: a group of learners.
     _delegate: _Delegate | None = None
@@ -97,7 +98,7 @@ class GradientPolicy(Policy):
         self._step(self._take_gradient(flat))
 
     def learn_on_batch(self, batch: SampleBatch) -> dict[str, Any]:
-        if not self._keeps(_GRADIENT_METHODS):
+        if self._has_own_gradient_methods():
             return super().learn_on_batch(batch)
         # No subclass is waiting to see the gradient, so it need not be split up and rejoined.
         gradient, info = self._clipped_gradient(batch)
@@ -145,7 +146,10 @@ class GradientPolicy(Policy):
         return limit
 
     def _give_gradient(self, gradient: Tensor) -> np.ndarray:
-        """A copy for another process. A buffer has no gradient, so its value takes that place."""
+        """A copy for another process.
+
+        A buffer, such as batch norm's statistics, has no gradient. Its value travels in its place.
+        """
         flat = gradient.numpy(force=True).copy()
         if buffers := self._weights.buffers:
             parts = self._weights.split(flat)
@@ -154,6 +158,7 @@ class GradientPolicy(Policy):
         return flat
 
     def _take_gradient(self, flat: np.ndarray) -> Tensor:
+        """The reverse of `_give_gradient`."""
         from rl.learning.autograd import as_tensor
 
         gradient = self._autograd.gradient.copy_(as_tensor(flat))
@@ -196,11 +201,11 @@ class GradientPolicy(Policy):
         return [self._weights]
 
     def _loss_case(self) -> Hashable:
-        """Which way the loss goes, of those that depend on more than the config."""
+        """Which branch the loss takes next, if the config does not decide. Each has a trace."""
         return None
 
     def _settings_to_trace_with(self, rows: int) -> list[object] | None:
-        """The values that a trace holds for, or None if autograd is to run."""
+        """The values whose change makes a trace stale, or None if autograd is to run."""
         config = self.config
         wish = config.get("trace_loss", "auto")
         if not (wish and self._device == "cpu") or self._tracer.obstacle:
@@ -209,19 +214,17 @@ class GradientPolicy(Policy):
             return None
         if self._is_small and self._has_built_in_loss():
             return list(config.values())
-        return (
-            None
-            if wish == "auto"
-            else [*config.values(), *loss_state.plain_attributes(self).values()]
-        )
+        if wish == "auto":
+            return None
+        return [*config.values(), *loss_state.plain_attributes(self).values()]
 
     def _has_built_in_loss(self) -> bool:
         return all(is_built_in(getattr(self, name)) for name in self._loss_methods)
 
-    def _keeps(self, methods: Mapping[str, object]) -> bool:
-        """Whether none of them has been overridden or patched."""
+    def _has_own_gradient_methods(self) -> bool:
+        """Whether `compute_gradients` or `apply_gradients` has been overridden or patched."""
         cls, own = type(self), vars(self)
-        return all(getattr(cls, name) is it and name not in own for name, it in methods.items())
+        return any(getattr(cls, name) is not it or name in own for name, it in _ORIGINALS.items())
 
     def _clipped_gradient(self, batch: SampleBatch) -> tuple[Tensor, dict[str, Any]]:
         if not batch.count:
@@ -282,8 +285,4 @@ def _describe_wrong_action(space: gym.Space[Any], batch: SampleBatch) -> str | N
     return None
 
 
-def methods_of(cls: type, *names: str) -> dict[str, object]:
-    return {name: getattr(cls, name) for name in names}
-
-
-_GRADIENT_METHODS = methods_of(GradientPolicy, "compute_gradients", "apply_gradients")
+_ORIGINALS = {name: vars(GradientPolicy)[name] for name in ("compute_gradients", "apply_gradients")}

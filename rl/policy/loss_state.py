@@ -39,7 +39,7 @@ def plain_attributes(policy: GradientPolicy) -> dict[str, Any]:
 def is_usual_size(rows: int, config: Mapping[str, Any]) -> bool:
     """Whether the config makes such batches, or such shares of them, again and again.
 
-    This does not go by the sizes seen so far, so that a resumed run rounds as any other.
+    The sizes seen so far do not count, or a resumed run would round unlike an unbroken one.
     """
     own, learners = config.get("optimizer", {}), config.get("num_learners", 1)
     fragment = config.get("sample_batch_size", 1) * config.get("num_envs_per_worker", 1)
@@ -58,7 +58,7 @@ def _plain(values: Mapping[str, Any], leaving_out: Sequence[str]) -> dict[str, A
 
 
 def _update(own: Any, given: Mapping[str, Any]) -> None:
-    """Equal values are left as they are, and with them the traces."""
+    """An equal value is not replaced, since a new object would make the traces stale."""
     own.update(
         {name: it for name, it in given.items() if name not in own or _differ(own[name], it)}
     )

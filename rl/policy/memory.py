@@ -12,6 +12,7 @@ from torch import Tensor
 
 from rl.learning.autograd import Tensors, as_tensor
 from rl.networks.network import Network
+from rl.policy import sequences
 from rl.sample_batch import SampleBatch
 
 
@@ -65,7 +66,7 @@ class Memory:
     def values_after(
         self, weights: Mapping[str, np.ndarray], batch: SampleBatch, rows: np.ndarray
     ) -> np.ndarray:
-        """Those of these rows' `new_obs`. It takes the `state_out` columns out of the batch."""
+        """The values of these rows' `new_obs`. It takes the `state_out` columns out of `batch`."""
         state = [batch.data.pop(f"state_out_{i}")[rows] for i in range(len(self.initial_state))]
         values, goes_on = np.zeros(len(rows), np.float32), ~batch["terminateds"][rows]
         if goes_on.any():
@@ -76,7 +77,7 @@ class Memory:
         return values
 
     def add_inputs(self, inputs: SampleBatch) -> None:
-        """Add the columns that `in_loss` reads."""
+        """Add the columns that `in_loss` reads. `places` has each row's step and sequence."""
         steps = self._steps_into_sequence(inputs)
         inputs["places"] = np.stack([steps, np.cumsum(steps == 0) - 1], 1)
         previous = self._previous(inputs["prev_actions"], inputs["prev_rewards"], inputs.count)
@@ -92,18 +93,13 @@ class Memory:
     def minibatches(
         self, batch: SampleBatch, size: int, rng: np.random.Generator
     ) -> Iterator[SampleBatch]:
-        """The sequences in a random order. One that straddles two minibatches becomes two."""
-        sequences = np.cumsum(self._steps_into_sequence(batch) == 0) - 1
-        order = np.argsort(rng.permutation(sequences[-1] + 1)[sequences], kind="stable")
-        for start in range(0, batch.count, size):
-            rows = order[start : start + size]
-            yield SampleBatch({name: column[rows] for name, column in batch.items()})
+        return sequences.shuffled(batch, self._steps_into_sequence(batch) == 0, size, rng)
 
     def _steps_into_sequence(self, batch: SampleBatch) -> np.ndarray:
-        begins = np.append(True, np.diff(batch["t"]) != 1)
-        begins[batch.last_rows()[:-1] + 1] = True
+        """For each row, its step in its sequence. A long one is cut into several."""
         rows = np.arange(batch.count)
-        return np.asarray((rows - np.maximum.accumulate(rows * begins)) % self._longest)
+        first_rows = np.maximum.accumulate(rows * sequences.begins(batch))
+        return np.asarray((rows - first_rows) % self._longest)
 
     def _previous(self, actions: Any, rewards: Any, count: int) -> np.ndarray | None:
         if (encode := self._actor.encode_previous) is None:

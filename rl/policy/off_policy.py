@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from rl.learning.autograd import Tensors
     from rl.networks.features import Features
 
-_WEIGHTS = "frozen_weights", "target_weights"
+_WEIGHT_PROPERTIES = "frozen_weights", "target_weights"
 
 
 class TargetNetworkPolicy(GradientPolicy):
@@ -55,9 +55,11 @@ class TargetNetworkPolicy(GradientPolicy):
             if config.get("model", {}).get(key, default) != default:
                 raise ConfigError(f"{type(self).__name__} has no use for model.{key}")
         # A property cannot be replaced on an instance, so it is enough to look once.
-        owner = TargetNetworkPolicy
-        keeps_weights = all(getattr(type(self), name) is getattr(owner, name) for name in _WEIGHTS)
-        if hasattr(self, "_trunk") and keeps_weights:
+        is_overridden = any(
+            getattr(type(self), name) is not getattr(TargetNetworkPolicy, name)
+            for name in _WEIGHT_PROPERTIES
+        )
+        if hasattr(self, "_trunk") and not is_overridden:
             self._is_small, self._takes_bytes = self._trunk.is_mlp, self._trunk.takes_bytes
         self.cur_epsilon = 1.0
         self._target = weights_on(self._device, initial_weights)

@@ -70,7 +70,7 @@ def initial_state(policy: object) -> list[np.ndarray]:
 
 
 def takes_whole_batches(policy: object) -> bool:
-    """Whether its `postprocess_batch` stands for the `postprocess_trajectory` that it has."""
+    """False if its `postprocess_trajectory` was defined later than its `postprocess_batch`."""
     for owner in (policy, *type(policy).__mro__):
         own = getattr(owner, "__dict__", {})
         if "postprocess_batch" in own or "postprocess_trajectory" in own:

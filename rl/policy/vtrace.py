@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rl.policy import sequences
 from rl.policy.actor_critic import ActorCriticPolicy
 from rl.rules import BOOLEAN, FRACTION, POSITIVE
 from rl.sample_batch import SampleBatch
@@ -65,15 +66,11 @@ class VTracePolicy(ActorCriticPolicy):
         self, batch: SampleBatch, size: int, rng: np.random.Generator
     ) -> Iterator[SampleBatch]:
         """The fragments in a random order, since a row's target needs the rows after it."""
-        fragments = np.cumsum(~np.roll(_goes_on(batch), 1)) - 1
-        order = np.argsort(rng.permutation(fragments[-1] + 1)[fragments], kind="stable")
-        for start in range(0, batch.count, size):
-            rows = order[start : start + size]
-            yield SampleBatch({name: column[rows] for name, column in batch.items()})
+        return sequences.shuffled(batch, sequences.begins(batch), size, rng)
 
     def _model_inputs(self, batch: SampleBatch) -> SampleBatch:
         inputs = super()._model_inputs(batch)
-        goes_on = _goes_on(batch)
+        goes_on = sequences.goes_on(batch)
         ends, last_values = np.flatnonzero(~goes_on), np.zeros(batch.count, np.float32)
         as_sampled = batch.slice(0, batch.count)  # `_values_after` takes columns out
         last_values[ends] = self._values_after(as_sampled, ends) * ~batch["terminateds"][ends]
@@ -82,10 +79,3 @@ class VTracePolicy(ActorCriticPolicy):
 
     def _places_to_cut(self, inputs: SampleBatch) -> np.ndarray:
         return np.flatnonzero(np.roll(inputs["goes_on"], 1) == 0)
-
-
-def _goes_on(batch: SampleBatch) -> np.ndarray:
-    """For each row, whether the next is the following step of its episode."""
-    goes_on = np.append(np.diff(batch["t"]) == 1, False)
-    goes_on[batch.last_rows()] = False
-    return goes_on
