@@ -1,4 +1,4 @@
-"""Observations or actions as one array. A Dict or Tuple has a structured dtype, a field a part."""
+"""Observations or actions as one array. Each part of a Dict or a Tuple is a field of it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -114,7 +114,7 @@ def finite_rows(column: np.ndarray, axes: int = 1) -> np.ndarray:
 
 
 def outline(space: gym.Space[Any]) -> str:
-    """What weights depend on. Bounds are left out, so that a policy can move to a like env."""
+    """The kinds and sizes in a space. Without bounds, so that weights also fit a similar env."""
     kinds = ("Box", "Discrete", "MultiBinary", "MultiDiscrete")
     described = []
     for path, leaf in leaves(space):

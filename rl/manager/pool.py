@@ -151,5 +151,5 @@ class ActorPool:
     def _start(self, position: int, settings: Settings) -> None:
         if self._shared is not settings:
             self._shared_ref, self._shared = self._api.put(settings), settings
-        news = None if self._applied.get(position) is settings else self._shared_ref
-        self._calls[position] = self._actors[position].collect.remote(news), settings
+        new_settings = None if self._applied.get(position) is settings else self._shared_ref
+        self._calls[position] = self._actors[position].collect.remote(new_settings), settings

@@ -111,7 +111,7 @@ class SampleManager:
         if seed is not None:
             seed_globals(seed, 0)
         # Whatever is to reach the runners is first tried on this agent.
-        self._trial = self._make_agent(
+        self._tester = self._make_agent(
             weights=options["weights"],
             epsilon=options["epsilon"],
             temperature=options["temperature"],
@@ -119,7 +119,7 @@ class SampleManager:
         env_kwargs = merge(options["env_kwargs"] or {}, {})
         self._try_env(env_kwargs)
         self._settings = Settings(
-            self._trial.get_weights(), self._trial.epsilon, self._trial.temperature, env_kwargs
+            self._tester.get_weights(), self._tester.epsilon, self._tester.temperature, env_kwargs
         )
         self._gathered: list[SampleBatch] = []  # outlives a call that an error interrupts
         self._buffer: ReplayBuffer | None = None
@@ -186,8 +186,8 @@ class SampleManager:
 
     def set_agent(self, new_weights: Any) -> None:
         """Give the runners a copy of these weights."""
-        self._trial.set_weights(new_weights)
-        self._change(weights=self._trial.get_weights())
+        self._tester.set_weights(new_weights)
+        self._change(weights=self._tester.get_weights())
 
     def set_epsilon(self, epsilon: float) -> None:
         self._change(epsilon=FRACTION.apply("epsilon", epsilon))
@@ -198,7 +198,7 @@ class SampleManager:
     def set_env(self, env_kwargs: Mapping[str, Any]) -> None:
         """Replace each runner's env by one made with these arguments."""
         env_kwargs = merge(DICT.apply("env_kwargs", env_kwargs), {})
-        self._trial.set_weights(self._settings.weights)
+        self._tester.set_weights(self._settings.weights)
         self._try_env(env_kwargs)
         self._change(env_kwargs=env_kwargs, env_version=self._settings.env_version + 1)
         self._close_env_instance()
@@ -265,7 +265,7 @@ class SampleManager:
         return str(save_weights(self._settings.weights, Path(path), epoch))
 
     def load_model(self, path: str | os.PathLike[str]) -> Agent:
-        """Take the weights of a file, or of a folder's highest epoch; return an agent with them."""
+        """Take the weights of a file, or a folder's last saved ones; return an agent with them."""
         from rl.manager.model_files import load_weights
 
         self.set_agent(load_weights(Path(path)))
@@ -316,8 +316,8 @@ class SampleManager:
         try:
             space = deepcopy(env.observation_space)
             space.seed(0)
-            self._trial.set_spaces(space, env.action_space)
-            act(self._trial, observations.as_column(space, [space.sample()]), self.returns)
+            self._tester.set_spaces(space, env.action_space)
+            act(self._tester, observations.as_column(space, [space.sample()]), self.returns)
             self._spaces = space, env.action_space
         finally:
             close_env(env)

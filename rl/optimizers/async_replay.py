@@ -289,8 +289,8 @@ class AsyncReplayOptimizer(PolicyOptimizer):
         """Look at the ended calls that return nothing. With too many under way, wait for them."""
         calls, kinds = self._calls, (Kind.ADD, Kind.NOTICE)
         while True:
-            for (kind, shard, rows), loss in calls.take(calls.of(*kinds, among=ready)):
-                if kind is Kind.ADD and loss is None:
+            for (kind, shard, rows), lost_batch in calls.take(calls.of(*kinds, among=ready)):
+                if kind is Kind.ADD and lost_batch is None:
                     self._shards.vouch_for(shard)
                 elif kind is Kind.ADD:
                     self._rows_to_warm_up[self._shards.actors.index(shard)] += rows
@@ -310,7 +310,7 @@ class AsyncReplayOptimizer(PolicyOptimizer):
         return len(sizes)
 
     def _queue_replays(self, ready: list[Any]) -> int:
-        """Batches beyond the queue's room stay where they are, but for one, which may overflow."""
+        """Take as many batches as the queue has room for. If it has none, one may be dropped."""
         refs = ready[: max(self._learner.room, 1)]
         if not refs:
             return 0

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from rl import runtime
-from rl.optimizers.base import PolicyOptimizer, learner_stats, stats_by_policy
+from rl.optimizers.base import PolicyOptimizer
 from rl.optimizers.learner_thread import LearnerThread
 from rl.optimizers.sample_pump import SamplePump
 from rl.optimizers.timer import Timer
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import Rule, integer
-from rl.sample_batch import Batch, MultiAgentBatch, SampleBatch
+from rl.sample_batch import Batch, SampleBatch
 from rl.supervision.in_flight import InFlight, Kind
 
-_Update = tuple[int, dict[str, Any]]
+_Update = tuple[int, dict[str, Any]]  # the steps that were learned from, and the stats
 
 
 class AsyncSamplesOptimizer(PolicyOptimizer):
@@ -114,7 +114,7 @@ class AsyncSamplesOptimizer(PolicyOptimizer):
             self._learner.resume()
             self._pump.start(calls)
             ready = calls.poll(calls.of(Kind.SAMPLE))
-            list(calls.take(calls.of(Kind.NOTICE, among=ready)))
+            list(calls.take(calls.of(Kind.NOTICE, among=ready)))  # for their errors
             for ref, _ in self._pump.take(calls, ready):
                 try:
                     batches.append(api.get(ref))
@@ -140,10 +140,7 @@ class AsyncSamplesOptimizer(PolicyOptimizer):
         return SampleBatch.concat_samples(gathered)
 
     def _learn(self, batch: Batch) -> _Update:
-        learner = self.workers.local_worker()
-        infos = [learner.learn_on_batch(batch) for _ in range(self.num_sgd_iter)]
-        read = stats_by_policy if isinstance(batch, MultiAgentBatch) else learner_stats
-        return batch.count, read(infos[-1])
+        return batch.count, self._update_on(batch, self.num_sgd_iter)
 
     def _count(self, updates: list[_Update]) -> None:
         if updates:

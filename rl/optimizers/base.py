@@ -11,7 +11,7 @@ from rl.optimizers.lr_schedule import LearningRateSchedule
 from rl.optimizers.parameter_server import ParameterServer
 from rl.rollout.worker_set import WorkerSet
 from rl.rules import Rule
-from rl.sample_batch import Batch
+from rl.sample_batch import Batch, MultiAgentBatch
 
 
 class PolicyOptimizer:
@@ -139,6 +139,13 @@ class PolicyOptimizer:
         return workers.supervisor.gather(
             lambda worker: [*updates.pop(worker, ()), worker.sample.remote()], is_work=True
         )
+
+    def _update_on(self, batch: Batch, times: int) -> dict[str, Any]:
+        """Learn from the whole batch so many times, and return the last update's stats."""
+        learner = self.workers.local_worker()
+        infos = [learner.learn_on_batch(batch) for _ in range(times)]
+        read_stats = stats_by_policy if isinstance(batch, MultiAgentBatch) else learner_stats
+        return read_stats(infos[-1])
 
     def _option(self, name: str, value: Any) -> Any:
         return self.option_rules[name].apply(name, value)

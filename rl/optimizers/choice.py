@@ -46,7 +46,7 @@ def make_optimizer(
     config: Mapping[str, Any],
     offered: Mapping[str, Any],
 ) -> Any:
-    """It gets those of the `offered` options that it has, under the config's `optimizer`."""
+    """It gets the `offered` options that it declares. The config's `optimizer` section wins."""
     cls = chosen_class(usual, config)
     options = {name: value for name, value in offered.items() if name in cls.option_rules}
     return cls(workers, **{**options, **config["optimizer"]})

@@ -21,7 +21,7 @@ from rl.seeding import seed_globals
 from rl.supervision.supervisor import Supervisor
 
 _Answer = tuple[np.ndarray, dict[str, Any]]
-# Learners are seeded as the workers from this index on would be.
+# Learners are seeded like workers, with indices that no worker has.
 _FIRST_INDEX = 2**16
 
 

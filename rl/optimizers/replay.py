@@ -16,7 +16,7 @@ from rl.rules import BOOLEAN, FRACTION, NON_NEGATIVE, Rule, integer, optional
 from rl.sample_batch import DEFAULT_POLICY_ID, Batch, MultiAgentBatch
 from rl.seeding import Stream, generator
 
-_NAMED = "by_policy"
+_BY_POLICY = "by_policy"
 
 REPLAY_OPTIONS: Mapping[str, Rule] = {
     "learning_starts": integer(0),
@@ -100,7 +100,7 @@ class SyncReplayOptimizer(PolicyOptimizer):
 
     @property
     def replay_buffer(self) -> ReplayBuffer:
-        """That of the first policy."""
+        """The first policy's buffer."""
         return next(iter(self.replay_buffers.values()))
 
     @replay_buffer.setter
@@ -146,14 +146,14 @@ class SyncReplayOptimizer(PolicyOptimizer):
         self.replay_buffer._rng.bit_generator.state = state["rng"]
 
     def save_replay(self) -> list[Any]:
-        """The memory's one part, or else one that holds those of several policies."""
+        """A list of one: the default policy's memory, or else all the memories by policy."""
         parts = {name: [buffer.get_state()] for name, buffer in self.replay_buffers.items()}
-        return (
-            parts[DEFAULT_POLICY_ID] if parts.keys() == {DEFAULT_POLICY_ID} else [{_NAMED: parts}]
-        )
+        if parts.keys() == {DEFAULT_POLICY_ID}:
+            return parts[DEFAULT_POLICY_ID]
+        return [{_BY_POLICY: parts}]
 
     def restore_replay(self, states: list[Any]) -> None:
-        saved = states[0].get(_NAMED, {DEFAULT_POLICY_ID: states})
+        saved = states[0].get(_BY_POLICY, {DEFAULT_POLICY_ID: states})
         fitted = [
             (buffer, reshard(saved[name], [buffer.capacity], buffer.alpha)[0])
             for name, buffer in self.replay_buffers.items()

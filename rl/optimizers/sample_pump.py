@@ -41,7 +41,7 @@ class SamplePump:
             yield batch, steps
 
     def sync_weights(self, calls: InFlight, delay: int) -> int:
-        """To the workers that have sampled `delay` steps with theirs. Returns how many have."""
+        """Send new weights to each worker that has had its own for `delay` steps. Counts them."""
         self.welcome_new_workers(calls)
         due = [worker for worker, steps in self._steps_since_weights.items() if steps >= delay]
         if due:

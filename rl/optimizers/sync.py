@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rl.optimizers.base import PolicyOptimizer, learner_stats, stats_by_policy
+from rl.optimizers.base import PolicyOptimizer, learner_stats
 from rl.optimizers.timer import Timer
 from rl.policy.base import Policy
 from rl.policy.protocols import SplitsBatches
@@ -87,9 +87,7 @@ class SyncSamplesOptimizer(_SyncOptimizer):
         }
 
     def _learn(self, batch: Batch) -> dict[str, Any]:
-        learner = self.workers.local_worker()
-        infos = [learner.learn_on_batch(batch) for _ in range(self.num_sgd_iter)]
-        return (stats_by_policy if isinstance(batch, MultiAgentBatch) else learner_stats)(infos[-1])
+        return self._update_on(batch, self.num_sgd_iter)
 
 
 class MinibatchSGDOptimizer(_SyncOptimizer):
@@ -138,15 +136,15 @@ class MinibatchSGDOptimizer(_SyncOptimizer):
 
     def _learn(self, batch: Batch) -> dict[str, Any]:
         parts = self.workers.local_worker().rows_to_train(batch)
-        is_shared = isinstance(batch, MultiAgentBatch)
-        stats = {name: self._make_passes(name, rows, is_shared) for name, rows in parts.items()}
-        return stats if is_shared else stats.get(DEFAULT_POLICY_ID, {})
+        by_policy = isinstance(batch, MultiAgentBatch)
+        stats = {name: self._make_passes(name, rows, by_policy) for name, rows in parts.items()}
+        return stats if by_policy else stats.get(DEFAULT_POLICY_ID, {})
 
-    def _make_passes(self, policy_id: str, rows: SampleBatch, is_shared: bool) -> dict[str, Any]:
+    def _make_passes(self, policy_id: str, rows: SampleBatch, by_policy: bool) -> dict[str, Any]:
         learner = self.workers.local_worker()
         policy = learner.get_policy(policy_id)
         split = policy.minibatches if _splits(policy) else partial(Policy.minibatches, policy)
-        learn = policy.learn_on_batch if is_shared else learner.learn_on_batch
+        learn = policy.learn_on_batch if by_policy else learner.learn_on_batch
         for _ in range(self.num_sgd_iter):
             infos = [learn(part) for part in split(rows, self.sgd_batch_size, self._rng)]
         return _averaged([learner_stats(info) for info in infos])

@@ -12,7 +12,8 @@ from rl.envs.creation import clip_actions
 from rl.policy.base import Policy
 from rl.policy.protocols import initial_state, is_built_in
 
-# A row for each actor: `state_in_0` and so on, `prev_actions` and `prev_rewards`.
+# What a policy is told of the step before, with a row for each env or agent:
+# `state_in_0` and so on, `prev_actions` and `prev_rewards`.
 Past = dict[str, np.ndarray]
 
 _PREVIOUS = {"prev_action_batch": "prev_actions", "prev_reward_batch": "prev_rewards"}
@@ -48,7 +49,7 @@ class Acting:
         self.needs_past = bool(states or self._wanted)
 
     def blank_past(self, rows: int) -> Past:
-        """That of actors at the start of an episode."""
+        """The past at the start of an episode."""
         return {name: row.repeat(rows, 0) for name, row in self._blank.items()}
 
     def choose(self, seen: np.ndarray, past: Past) -> Choice:
@@ -113,7 +114,7 @@ def _wanted_past(compute_actions: Any) -> list[tuple[str, str]]:
 
 
 def _no_action(space: gym.Space[Any]) -> np.ndarray:
-    """Zeros; but a choice that does not count from 0 has its first value."""
+    """The previous action at an episode's start: zeros, or a Discrete space's `start`."""
     row = observations.zeros(space, 1, "action")
     for path, leaf in observations.leaves(space):
         observations.field(row, path)[...] = getattr(leaf, "start", 0)

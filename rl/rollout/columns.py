@@ -20,28 +20,29 @@ _MANY_ENVS = 128
 def empty_columns(obs: np.ndarray, actions: np.ndarray, steps: int) -> Columns:
     """Room for `steps` steps, given one step's observations and actions."""
     shape = (len(obs), steps)
-    zeros = _zeros_by_step if len(obs) >= _MANY_ENVS else np.zeros
     return {
         "obs": over_time(obs, steps),
         "new_obs": over_time(obs, steps),
         "actions": over_time(actions, steps),
-        "rewards": zeros(shape, np.float32),
-        "terminateds": zeros(shape, bool),
-        "truncateds": zeros(shape, bool),
-        "dones": zeros(shape, bool),
-        "infos": zeros(shape, object),
-        "eps_id": zeros(shape, np.int64),
-        "t": zeros(shape, np.int64),
+        "rewards": _zeros(shape, np.float32),
+        "terminateds": _zeros(shape, bool),
+        "truncateds": _zeros(shape, bool),
+        "dones": _zeros(shape, bool),
+        "infos": _zeros(shape, object),
+        "eps_id": _zeros(shape, np.int64),
+        "t": _zeros(shape, np.int64),
     }
 
 
 def over_time(rows: np.ndarray, steps: int) -> np.ndarray:
-    zeros = _zeros_by_step if len(rows) >= _MANY_ENVS else np.zeros
-    return zeros((len(rows), steps, *rows.shape[1:]), rows.dtype)
+    """Room for `steps` steps of a column, given one step's rows."""
+    return _zeros((len(rows), steps, *rows.shape[1:]), rows.dtype)
 
 
-def _zeros_by_step(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """A step's rows lie together in memory, so that writing them touches little of it."""
+def _zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """With many envs, a step's rows lie together in memory, which makes writing them faster."""
+    if shape[0] < _MANY_ENVS:
+        return np.zeros(shape, dtype)
     return np.zeros((shape[1], shape[0], *shape[2:]), dtype).swapaxes(0, 1)
 
 
@@ -101,7 +102,7 @@ def flatten(columns: Columns) -> SampleBatch:
 
 
 def joined(parts: Sequence[Columns]) -> Columns:
-    """One after another in time."""
+    """The parts, one after another in time."""
     if len(parts) == 1:
         return parts[0]
     return {name: np.concatenate([part[name] for part in parts], 1) for name in parts[0]}

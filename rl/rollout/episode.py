@@ -21,6 +21,7 @@ class Episode:
     custom_metrics: dict[str, Any] = field(default_factory=dict)
     # The observation, action and info of a lone agent.
     latest: tuple[Any, Any, Any] = (None, None, None)
+    # Unused. It stays because programs may pass or read it.
     held: list[Any] = field(default_factory=list, repr=False)
     # By (agent id, policy id).
     agent_rewards: dict[tuple[Hashable, str], float] = field(default_factory=dict)
@@ -39,9 +40,8 @@ class Episode:
 
     def policy_for(self, agent_id: Hashable = None) -> str:
         """The id of the policy that plays an agent which has been seen."""
-        return (
-            dict(self.agent_rewards.keys())[agent_id] if self.agent_rewards else DEFAULT_POLICY_ID
-        )
+        policy_ids = dict(self.agent_rewards.keys())
+        return policy_ids[agent_id] if policy_ids else DEFAULT_POLICY_ID
 
     def _latest_for(self, agent_id: Hashable) -> tuple[Any, Any, Any]:
         by_agent = self._latest_by_agent

@@ -76,7 +76,10 @@ class GameSampler:
         self._forget_episodes()
 
     def sample(self, steps: int, whole: bool) -> tuple[list[tuple[Episode, list[Fragment]]], int]:
-        """The rows of at least so many steps, or of `whole` episodes of as many; and the steps."""
+        """Each episode's new rows, and the number of steps, which is at least `steps`.
+
+        With `whole`, only episodes that have ended count.
+        """
         taken = 0
         while taken < steps:
             ended_before, stepped = len(self._ended), self._step()
@@ -128,10 +131,10 @@ class GameSampler:
         while self._to_restart:
             env_id = self._to_restart.pop(0)
             if (first := self._games.restart(env_id)) is not None:
-                self._hear(env_id, first)
+                self._take_turn(env_id, first)
         if self._waiting:
             self._games.send(self._choose())
-        return sum(self._hear(env_id, turn) for env_id, turn in self._games.poll().items())
+        return sum(self._take_turn(env_id, turn) for env_id, turn in self._games.poll().items())
 
     def _choose(self) -> dict[Hashable, dict[AgentId, Any]]:
         waiting, self._waiting = self._waiting, {}
@@ -172,7 +175,7 @@ class GameSampler:
             )
         return choice.env_actions
 
-    def _hear(self, env_id: Hashable, turn: Turn) -> bool:
+    def _take_turn(self, env_id: Hashable, turn: Turn) -> bool:
         """Take in what an env says. False if that is the start of an episode, not a step."""
         is_step = env_id in self._plays
         if not is_step:
@@ -183,8 +186,8 @@ class GameSampler:
         ends = turn.ends
         if play.episode.length == self._horizon:
             ends = {ALL: True, **ends}
-        self._pay(play, turn.rewards)
-        waiting = self._show(play, turn, ends)
+        self._add_rewards(play, turn.rewards)
+        waiting = self._observe(play, turn, ends)
         if is_step:
             self._notify("on_episode_step", play)
         if ALL in ends:
@@ -199,7 +202,7 @@ class GameSampler:
             self._waiting[env_id] = waiting
         return is_step
 
-    def _pay(self, play: _Play, rewards: Mapping[AgentId, Any]) -> None:
+    def _add_rewards(self, play: _Play, rewards: Mapping[AgentId, Any]) -> None:
         for agent, given in rewards.items():
             if given is None:
                 continue
@@ -216,7 +219,7 @@ class GameSampler:
                 if agent in play.latest:
                     play.latest[agent].earn(reward)
 
-    def _show(self, play: _Play, turn: Turn, ends: Mapping[AgentId, bool]) -> list[Trajectory]:
+    def _observe(self, play: _Play, turn: Turn, ends: Mapping[AgentId, bool]) -> list[Trajectory]:
         """Close the rows of the agents that observe or are done. Returns those who act next."""
         waiting, latest = [], play.episode._latest_by_agent
         done = play.latest if ALL in ends else ends

@@ -1,4 +1,4 @@
-"""The episodes of envs that step together, in arrays; and as objects, if callbacks watch them."""
+"""The id, length and return of the episode in each of several envs that step together."""
 
 from collections.abc import Mapping
 from itertools import chain
@@ -9,12 +9,13 @@ import numpy as np
 from rl import observations
 from rl.envs.batch import EnvBatch
 from rl.policy.base import Policy
+from rl.rollout.columns import NO_ROW
 from rl.rollout.episode import Episode, episode_callbacks
 from rl.rollout.metrics import EpisodeMetrics, as_numbers
 
 
 class Ledger:
-    """An env that must spend a step on its reset has a length of -1 until it has."""
+    """An env that must spend a step on its reset has the length `NO_ROW` until then."""
 
     def __init__(self, envs: EnvBatch, first_id: int) -> None:
         self._envs, self._next_id = envs, first_id + envs.count
@@ -36,7 +37,8 @@ class Ledger:
         self._note_ends(indices, returns)
         self.ids[indices] = np.arange(self._next_id, self._next_id + len(indices))
         self._next_id += len(indices)
-        self.lengths[indices], self._returns[indices] = -self._envs.resets_on_next_step, 0
+        self.lengths[indices] = NO_ROW if self._envs.resets_on_next_step else 0
+        self._returns[indices] = 0
 
     def take_finished(self) -> tuple[list[int], list[EpisodeMetrics]]:
         """The episodes that have ended since the last call: their envs, and their figures."""
@@ -54,6 +56,8 @@ class Ledger:
 
 
 class WatchedLedger(Ledger):
+    """It also keeps an `Episode` object for each env, and calls the episode callbacks."""
+
     def __init__(
         self, envs: EnvBatch, first_id: int, policy: Policy, callbacks: Mapping[str, Any]
     ) -> None:
@@ -65,7 +69,7 @@ class WatchedLedger(Ledger):
         self._ended: list[tuple[int, Episode]] = []
 
     def before_step(self) -> None:
-        """Not done at the reset, because the episode after an evaluation's last never runs."""
+        """Episodes start here and not at the reset: an evaluation's last reset begins none."""
         for index in np.flatnonzero(self.lengths == 0).tolist():
             _, observation, info = self._envs.view(index)
             self._current[index] = Episode(int(self.ids[index]), latest=(observation, None, info))

@@ -66,15 +66,10 @@ class Roster:
                 if spaces == own:
                     return name
             raise ConfigError(f"no policy has the spaces of agent {agent!r}: {spaces}")
-        name = self._mapped(agent)
-        if (
-            spaces
-            and spaces != self.spaces[name]
-            and _outline(spaces) != _outline(self.spaces[name])
-        ):
+        own = self.spaces[name := self._mapped(agent)]
+        if spaces and spaces != own and _outline(spaces) != _outline(own):
             raise ConfigError(
-                f"agent {agent!r} has the spaces {spaces}, but its policy {name!r} "
-                f"has {self.spaces[name]}"
+                f"agent {agent!r} has the spaces {spaces}, but its policy {name!r} has {own}"
             )
         return name
 
@@ -140,17 +135,15 @@ def _own_config(
             if own[key] != config[key]:
                 raise ConfigError(f"{key} is one for all policies")
         # A user's policy that declares no defaults may have any keys.
-        return (
-            resolve(shared, own)
-            if hasattr(cls, "default_config")
-            else full_config(cls, merge(shared, own))
-        )
+        if not hasattr(cls, "default_config"):
+            return full_config(cls, merge(shared, own))
+        return resolve(shared, own)
     except ConfigError as error:
         raise ConfigError(f"in the config of policy {name!r}: {error}") from error
 
 
 def _shared_policies(env: Game | DeclaredSpaces) -> dict[str, Spaces]:
-    """One for each pair of spaces. If there are several, each is named after its first agent."""
+    """A policy for each pair of spaces. Of several, each is named after its first agent."""
     found: dict[str, Spaces] = {}
     for agent, spaces in _spaces_by_agent(env).items():
         if spaces not in found.values():

@@ -74,7 +74,7 @@ class Sampler:
         return flatten(joined(parts))
 
     def fragments(self, steps: int, until_episode_ends: bool = False) -> list[SampleBatch]:
-        """As `rows`, or fewer. Each batch is consecutive rows of one episode."""
+        """As `rows`, split by episode. With `until_episode_ends`, it stops at the first end."""
         if until_episode_ends:
             return flatten(self._run(steps, stop_after_rows=1)).split_by_episode()
         return self.rows(steps).split_by_episode()
@@ -135,7 +135,7 @@ class Sampler:
         self._has_begun = True
 
     def _run(self, steps: int, stop_after_rows: float = np.inf) -> Columns:
-        """Columns indexed by [env, step], cut short once so many rows' episodes have ended."""
+        """Take `steps` steps, or stop once the episodes that ended have `stop_after_rows` rows."""
         self._begin()
         envs = self._envs
         columns = empty_columns(self._obs, observations.zeros(envs.action_space, envs.count), steps)

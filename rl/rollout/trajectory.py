@@ -30,7 +30,7 @@ class Seat:
         self._blank = observations.zeros(self._space, 1)
 
     def look(self, observation: Any, will_act: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Columns of one row: as the policy sees it, and as batches keep it."""
+        """The observation as one row, twice: as the policy sees it, and as batches keep it."""
         raw = self._blank.copy()
         raw[0] = self._as_row(observation)
         if not observations.finite_rows(raw, 0):

@@ -22,7 +22,7 @@ class Kind(Enum):
 class _Flight(NamedTuple):
     kind: Kind
     actor: Any
-    detail: Any
+    detail: Any  # a SAMPLE's ref of its batch, or an ADD's number of rows
 
 
 class InFlight:
@@ -63,7 +63,7 @@ class InFlight:
         return list(ready)
 
     def take(self, refs: list[Any]) -> Iterator[tuple[_Flight, Any]]:
-        """Ended calls with their results, but for those whose actor has failed.
+        """Ended calls with their results, except those whose actor has failed.
 
         A call whose argument was lost, with the node that held it, has that error as its result.
         """

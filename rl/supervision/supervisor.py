@@ -16,7 +16,7 @@ _MOST_FAILED_REPLACEMENTS = 3
 _EXTRA_SECONDS_TO_START = 30
 _SECONDS_TO_CLOSE = 5
 
-LOST: Any = object()
+LOST: Any = object()  # in place of the answer of an actor that has failed
 
 
 class Call(NamedTuple):

@@ -119,7 +119,7 @@ class Watchdog:
 
 
 def _claim_signal() -> tuple[int | None, bool]:
-    """A signal without another's handler, and whether it is blocked: only if all such are."""
+    """A signal that nobody else handles, and whether it is blocked. Unblocked ones come first."""
     blocked = signal.pthread_sigmask(signal.SIG_BLOCK, ())
     for number in sorted(_SIGNALS, key=blocked.__contains__) if blocked else _SIGNALS:
         if (handler := signal.getsignal(number)) == signal.SIG_DFL:
