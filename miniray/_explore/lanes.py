@@ -72,7 +72,7 @@ class Threads:
 
 
 class _LoopStrand(Strand):
-    """It works for the oldest of its calls, and without any for the tasks that they left."""
+    """Its job is its oldest call. With no calls, it has a job for the tasks that they left."""
 
     def __init__(self, job: Job, worker: object) -> None:
         super().__init__(job, worker)

@@ -35,12 +35,12 @@ from miniray._worker import setup_hooks
 from miniray.exceptions import RaySystemError, TaskCancelledError
 
 # Others can see these, or change their answers, so there is a switch before each.
-_SHARED = (
+_SEEN_BY_OTHERS = (
     messages.FindActor, messages.CreateActor, messages.KillActor, messages.ListActors,
     messages.CreateGroup, messages.RemoveGroup, messages.AvailableResources,
     messages.WriteNote, messages.ReadNotes, messages.EraseNotes,
 )  # fmt: skip
-_ROUND_ID = 1 << 16
+_ROUND_ID = 1 << 16  # see `_align_ids`
 _EXIT_SECONDS = 0.2
 _OVER = on_purpose("its schedule is over")
 
@@ -80,7 +80,7 @@ class _Link:
 
     def ask(self, message: Frame) -> Any:
         is_atomic = self.lock._is_owned() and isinstance(message, messages.WriteNote)
-        if isinstance(message, _SHARED) and not is_atomic:
+        if isinstance(message, _SEEN_BY_OTHERS) and not is_atomic:
             world.enter()
             world.switch()
         answers: list[Any] = []

@@ -39,8 +39,8 @@ class Event(NamedTuple):
     site: Site | None
 
 
-class Episode(NamedTuple):
-    """A departure, with what it let happen."""
+class Departure(NamedTuple):
+    """For the report: what was held back or killed, and what happened meanwhile."""
 
     event: Event
     is_fault: bool
@@ -56,7 +56,7 @@ class Schedule:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.story: list[Episode] | None = None
+        self.story: list[Departure] | None = None
         self.real_seconds = 0.0  # how much of its waiting is to take real time
         self.restart()
 
@@ -74,7 +74,7 @@ class Schedule:
         self._held: dict[Hashable, tuple[int, int]] = {}  # its place in line, and how often
         self._places = itertools.count(1)
         self._waiting_since: dict[Hashable, int] = {}
-        self._untold: dict[Hashable, Episode] = {}
+        self._untold: dict[Hashable, Departure] = {}
 
     def choose(self, moves: Sequence[Move]) -> int:
         """A position among the moves, which are in the order that they are due."""
@@ -100,8 +100,8 @@ class Schedule:
         self.trace.append((move.job, move.verb))
         if self._untold:
             self._untold.pop(name, None)
-            for episode in self._untold.values():
-                episode.meanwhile.append(_event(move))
+            for departure in self._untold.values():
+                departure.meanwhile.append(_event(move))
         move.job.moves += 1
         return move
 
@@ -124,7 +124,7 @@ class Schedule:
         self.departures.append(code_of((move.name, times)))
         self._held[move.name] = next(self._places), times + 1
         if self.story is not None:
-            self.story.append(Episode(_event(move), False, []))
+            self.story.append(Departure(_event(move), False, []))
             self._untold[move.name] = self.story[-1]
 
     def _starved(self, moves: list[Move]) -> Move | None:
@@ -146,7 +146,7 @@ class Schedule:
             return False
         self.departures.append(code_of(name))
         if self.story is not None:
-            self.story.append(Episode(Event(job, when, None), True, []))
+            self.story.append(Departure(Event(job, when, None), True, []))
         return True
 
     def as_plan(self) -> Plan:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from miniray._explore.jobs import BACKGROUND, Job, Site
-from miniray._explore.schedule import CLOCK, Episode, Event, Schedule
+from miniray._explore.schedule import CLOCK, Departure, Event, Schedule
 from miniray._explore.strands import Kind, Strand, Wait
 
 STARTS, REPLIES, YIELDS = "starts", "replies", "yields an item"
@@ -30,20 +30,20 @@ def _origin(job: Job) -> str:
     )
 
 
-def of_departures(episodes: list[Episode]) -> list[str]:
+def of_departures(departures: list[Departure]) -> list[str]:
     lines = []
-    for number, episode in enumerate(episodes[:_MOST_LINES], 1):
-        job, verb, site = episode.event
-        if episode.is_fault:
+    for number, departure in enumerate(departures[:_MOST_LINES], 1):
+        job, verb, site = departure.event
+        if departure.is_fault:
             lines.append(f"{number}. The worker of {job} dies {verb}. The call is retried.")
         else:
             lines.append(f"{number}. {job} {_DELAYS.get(verb, 'is held up')}.")
         if place := f"at {site}" if site else _origin(job):
             lines.append(f"   It is {place}")
-        if meanwhile := _notable(episode.meanwhile):
+        if meanwhile := _notable(departure.meanwhile):
             lines += "   Meanwhile:", *_some(meanwhile, _MOST_EVENTS, "     ")
-    if len(episodes) > _MOST_LINES:
-        lines.append(f"... and {len(episodes) - _MOST_LINES} more")
+    if len(departures) > _MOST_LINES:
+        lines.append(f"... and {len(departures) - _MOST_LINES} more")
     return lines
 
 

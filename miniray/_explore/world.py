@@ -28,7 +28,7 @@ from miniray.exceptions import DeadlockError
 MOST_STEPS = 200_000
 _LONGEST_TIMEOUT = 1e9
 _LONGEST_BACKGROUND_RUN = 100
-_LONGEST_LULL = 60 * SECOND  # for which timers that are not the test's may yet end its wait
+_LONGEST_LULL = 60 * SECOND  # how long a stuck test waits for timers that are not its own
 
 
 def _always() -> bool:
