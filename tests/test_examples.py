@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from tests.support.marks import slow
 from tests.support.scripts import CHECKOUT, run_python
 
 EXAMPLES = CHECKOUT / "examples"
@@ -24,7 +25,7 @@ def run_example(runtime_name, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "untrained", "goal"),
     [
-        pytest.param("dqn_by_hand", 50, 150, marks=pytest.mark.slow),
+        slow("dqn_by_hand", 50, 150),
         pytest.param("custom_policy", 50, 150, marks=pytest.mark.slow_on_ray),
         pytest.param("new_algorithm", 0.1, 0.8, marks=pytest.mark.slow_on_ray),
     ],

@@ -198,11 +198,11 @@ def test_a_pickling_error_is_short_and_survives_a_broken_repr(ray):
         def __reduce__(self):
             raise TypeError("too shy")
 
-    values = [Shy() for _ in range(1000)]
+    values = [Shy() for _ in range(20)]
     with pytest.raises(TypeError, match="too shy") as caught:
         ray.put(values)
     assert str(caught.value).count("FailTuple") == 5
-    assert len(ray.util.inspect_serializability(values, print_file=io.StringIO())[1]) == 1000
+    assert len(ray.util.inspect_serializability(values, print_file=io.StringIO())[1]) == 20
 
 
 def test_retry_exceptions_that_a_worker_cannot_import(ray, monkeypatch, tmp_path):

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from tests.support.marks import slow
 from tests.support.scripts import CHECKOUT
 
 EVERY = sorted(path.name for path in (CHECKOUT / "tests" / "core").glob("test_*.py"))
@@ -18,10 +19,8 @@ SHARE = ["test_actors.py", "test_queue.py", "test_resources.py", "test_tasks.py"
     "files, schedules",
     [
         (SHARE, 6),
-        pytest.param(
-            [name for name in EVERY if name != "test_load.py"], 40, marks=pytest.mark.slow
-        ),
-        pytest.param(["test_load.py"], 4, marks=pytest.mark.slow),
+        slow([name for name in EVERY if name != "test_load.py"], 40),
+        slow(["test_load.py"], 4),
     ],
     ids=["share", "all", "load"],
 )

@@ -6,6 +6,7 @@ import pytest
 
 from miniray.testing import ScheduleFailure, explore
 from tests.explore.programs import faults, ordering, races, waiting
+from tests.support.marks import slow
 
 FAULTS, SLOW_WORKERS = {"faults": True}, {"slow_workers": True}
 DEADLOCK, WRONG_RESULT = "(?i)deadlock", "AssertionError"
@@ -35,10 +36,6 @@ PROGRAMS = {
 }
 
 pytestmark = pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.__name__)
-
-
-def slow(value):
-    return pytest.param(value, marks=pytest.mark.slow)
 
 
 def test_the_plain_order_hides_the_bug(program):

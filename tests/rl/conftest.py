@@ -1,10 +1,10 @@
 import contextlib
 
-import cloudpickle
 import pytest
 
 import rl
 from tests.rl import toys
+from tests.support.pickling import sent_by_value
 from tests.support.runtimes import DEFAULT_INIT
 
 
@@ -26,6 +26,13 @@ def rl_on(shared_ray):
     return running
 
 
+@pytest.fixture(scope="module")
+def on_miniray():
+    rl.init("miniray")
+    yield
+    rl.shutdown()
+
+
 @pytest.fixture
 def stopping():
     """stopping(thing) returns it, and calls its `stop` when the test ends."""
@@ -40,8 +47,5 @@ def stopping():
 
 @pytest.fixture(scope="module")
 def toys_travel_by_value(ray):
-    """Real Ray's workers may be unable to import the tests."""
-    pickler = getattr(ray, "cloudpickle", cloudpickle)
-    pickler.register_pickle_by_value(toys)
-    yield
-    pickler.unregister_pickle_by_value(toys)
+    with sent_by_value(toys, ray):
+        yield

@@ -8,7 +8,8 @@ import pytest
 
 import rl
 from tests.rl import toys
-from tests.rl.test_every_trainer import runtime  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("on_miniray")
 
 Plain = rl.build_trainer("Plain", toys.Constant, {"sample_batch_size": 10, "train_batch_size": 1})
 

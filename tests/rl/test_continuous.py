@@ -14,8 +14,9 @@ import rl
 from rl.learning.autograd import TensorColumns
 from tests.rl import toys
 from tests.rl.sights import SPACES
-from tests.rl.test_every_trainer import make, runtime  # noqa: F401
-from tests.rl.test_tracing import stale_batch
+from tests.rl.trainers import make, stale_batch
+
+pytestmark = pytest.mark.usefixtures("on_miniray")
 
 ACTIONS = spaces.Box(np.float32([0, -3]), np.float32([1, 5]))
 NARROW = {"actor_hiddens": [8], "critic_hiddens": [8], "actions": ACTIONS}

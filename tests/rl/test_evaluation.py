@@ -9,7 +9,9 @@ import pytest
 import rl
 from tests.rl import toys
 from tests.rl.sights import SPACES
-from tests.rl.test_every_trainer import MOST_IN_CI, make, runtime  # noqa: F401
+from tests.rl.trainers import MOST_IN_CI, make
+
+pytestmark = pytest.mark.usefixtures("on_miniray")
 
 Plain = rl.build_trainer("Plain", toys.Constant, {"num_workers": 0, "sample_batch_size": 10})
 

@@ -6,52 +6,10 @@ from gymnasium import spaces
 
 import rl
 from tests.rl.modules import Normalised
-from tests.rl.sights import CONTINUOUS, DISCRETE, SPACES, Sights, Tally
+from tests.rl.sights import CONTINUOUS, DISCRETE, SPACES, Tally
+from tests.rl.trainers import ANY_TRAINER, TRAINERS, make, train_until_it_has_learned
 
-SMALL = {"seed": 0, "sample_batch_size": 8, "train_batch_size": 16, "min_iter_time_s": 0}
-LOCAL, REMOTE = {"num_workers": 0}, {"num_workers": 1}
-REPLAY = {"learning_starts": 16, "buffer_size": 256, "timesteps_per_iteration": 32}
-NARROW = {"actor_hiddens": [16], "critic_hiddens": [16]}
-TRAINERS = {
-    "PPOTrainer": (DISCRETE, LOCAL),
-    "A2CTrainer": (CONTINUOUS, {**LOCAL, "timesteps_per_iteration": 32}),
-    "A3CTrainer": (DISCRETE, {**REMOTE, "optimizer": {"grads_per_step": 2}}),
-    "DQNTrainer": (DISCRETE, {**LOCAL, **REPLAY}),
-    "ApexTrainer": (DISCRETE, {**REMOTE, **REPLAY}),
-    "DDPGTrainer": (CONTINUOUS, {**LOCAL, **REPLAY}),
-    "ApexDDPGTrainer": (CONTINUOUS, {**REMOTE, **REPLAY}),
-    "SACTrainer": (CONTINUOUS, {**LOCAL, **REPLAY, **NARROW}),
-    "TD3Trainer": (CONTINUOUS, {**LOCAL, **REPLAY, **NARROW}),
-    "ImpalaTrainer": (DISCRETE, {**REMOTE, "timesteps_per_iteration": 32}),
-    "APPOTrainer": (CONTINUOUS, {**LOCAL, "timesteps_per_iteration": 32}),
-}
-ANY_TRAINER = pytest.mark.parametrize("name", TRAINERS)
-# Where Ape-X and DDPG are both tried, CI can do without the two together.
-MOST_IN_CI = pytest.mark.parametrize(
-    "name",
-    [pytest.param(n, marks=pytest.mark.slow if n == "ApexDDPGTrainer" else ()) for n in TRAINERS],
-)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def runtime():
-    rl.init("miniray")
-    yield
-    rl.shutdown()
-
-
-def make(name, observations, actions=None, policy=None, **settings):
-    usual_actions, config = TRAINERS[name]
-    cls = getattr(rl, name)
-    if policy:
-        cls = cls.with_updates(default_policy=policy)
-    env_config = {"observations": observations, "actions": actions or usual_actions}
-    return cls({**SMALL, **config, **settings, "env_config": env_config}, env=Sights)
-
-
-def train_until_it_has_learned(trainer):
-    while not trainer.train()["info"]["num_steps_trained"]:
-        pass
+pytestmark = pytest.mark.usefixtures("on_miniray")
 
 
 def cases():

@@ -10,6 +10,7 @@ import pytest
 import rl
 from tests.rl import toys
 from tests.rl.stepping import step_until
+from tests.support.marks import slow
 
 pytestmark = pytest.mark.usefixtures("toys_travel_by_value")
 slow_on_ray = pytest.mark.slow_on_ray
@@ -155,8 +156,8 @@ def test_by_default_the_envs_traceback_stops_the_run_though_another_worker_is_bu
     [
         ("SyncSamplesOptimizer", "start"),
         ("AsyncReplayOptimizer", "sample"),
-        pytest.param("SyncSamplesOptimizer", "sample", marks=pytest.mark.slow),
-        pytest.param("AsyncGradientsOptimizer", "sample", marks=pytest.mark.slow),
+        slow("SyncSamplesOptimizer", "sample"),
+        slow("AsyncGradientsOptimizer", "sample"),
     ],
 )
 def test_three_failed_replacements_in_a_row_stop_the_run(name, stage, optimizing, board):

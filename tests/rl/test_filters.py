@@ -10,16 +10,9 @@ from rl import observations
 from rl.rollout.filters import MeanStdFilter
 from tests.rl import toys
 from tests.rl.sights import SPACES
-from tests.rl.test_every_trainer import MOST_IN_CI, make, train_until_it_has_learned
+from tests.rl.trainers import MOST_IN_CI, make, train_until_it_has_learned
 
 FILTERED = {"observation_filter": "MeanStdFilter"}
-
-
-@pytest.fixture(scope="module")
-def runtime():
-    rl.init("miniray")
-    yield
-    rl.shutdown()
 
 
 def states(trainer):
@@ -128,7 +121,7 @@ def test_workers_keep_in_step_with_the_same_bits_on_both_runtimes(both_runtimes,
     np.testing.assert_equal(*outcomes)
 
 
-def test_it_reaches_new_and_replacement_workers(runtime):
+def test_it_reaches_new_and_replacement_workers(on_miniray):
     settings = {**FILTERED, "num_workers": 1, "ignore_worker_failures": True}
     with make("PPOTrainer", SPACES["box"], **settings) as trainer:
         steps = trainer.train()["timesteps_total"]
@@ -141,7 +134,7 @@ def test_it_reaches_new_and_replacement_workers(runtime):
 
 
 @MOST_IN_CI
-def test_every_trainer_pools_the_filters_of_a_tuple(name, runtime):
+def test_every_trainer_pools_the_filters_of_a_tuple(name, on_miniray):
     with make(name, SPACES["tuple"], **FILTERED) as trainer:
         train_until_it_has_learned(trainer)
         pooled, sampled = states(trainer)[0]["count"], trainer.optimizer.num_steps_sampled

@@ -7,14 +7,12 @@ import torch
 from tests.rl import toys
 from tests.rl.modules import Normalised
 from tests.rl.sights import SPACES
-from tests.rl.test_every_trainer import (  # noqa: F401
-    TRAINERS,
-    make,
-    runtime,
-    train_until_it_has_learned,
-)
+from tests.rl.trainers import TRAINERS, make, train_until_it_has_learned
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no GPU")
+pytestmark = [
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no GPU"),
+    pytest.mark.usefixtures("on_miniray"),
+]
 EVERY_LEARNER = pytest.mark.parametrize("name", [n for n in TRAINERS if n != "A3CTrainer"])
 
 

@@ -9,6 +9,7 @@ from rl.learning.autograd import TensorColumns
 from rl.policy.vtrace import vtrace
 from tests.rl import toys
 from tests.rl.sights import SPACES, Sights, Tally
+from tests.support.marks import slow
 
 
 def by_the_paper(ratios, rewards, values, last_value, gamma, lambda_, rho_bar):
@@ -101,9 +102,7 @@ def test_the_learners_error_is_raised_though_its_queue_is_full(make):
 
 
 @pytest.mark.slow_on_ray
-@pytest.mark.parametrize(
-    "name", ["ImpalaTrainer", pytest.param("APPOTrainer", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("name", ["ImpalaTrainer", slow("APPOTrainer")])
 def test_it_learns_with_memory_and_outlives_a_worker(name, ray):
     config = {
         "model": {"use_lstm": name == "APPOTrainer", "lstm_cell_size": 8},

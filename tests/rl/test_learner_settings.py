@@ -9,12 +9,10 @@ from rl.learning import autograd
 from tests.rl import toys
 from tests.rl.modules import Normalised
 from tests.rl.sights import SPACES
-from tests.rl.test_every_trainer import (  # noqa: F401
-    MOST_IN_CI,
-    make,
-    runtime,
-    train_until_it_has_learned,
-)
+from tests.rl.trainers import MOST_IN_CI, make
+from tests.support.marks import slow
+
+pytestmark = pytest.mark.usefixtures("on_miniray")
 
 
 class Scheduled(toys.Recorder):
@@ -112,9 +110,7 @@ def test_a3c_has_no_use_for_a_gpu(monkeypatch):
         make("A3CTrainer", SPACES["box"], device="cuda")
 
 
-@pytest.mark.parametrize(
-    "case", ["box", pytest.param("image", marks=pytest.mark.slow), "custom_model"]
-)
+@pytest.mark.parametrize("case", ["box", slow("image"), "custom_model"])
 @pytest.mark.parametrize("name", LEARNERS)
 def test_learning_on_copies_gives_the_weights_of_shared_memory(name, case, monkeypatch):
     """The device "cpu:0" stands in for a GPU: every device but "cpu" works on copies."""

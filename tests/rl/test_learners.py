@@ -9,8 +9,9 @@ from rl.optimizers.learners import Learner, LearnerGroup
 from rl.policy import loss_state
 from tests.rl import toys
 from tests.rl.sights import SPACES, Tally
-from tests.rl.test_every_trainer import make, runtime  # noqa: F401
-from tests.rl.test_tracing import stale_batch
+from tests.rl.trainers import make, stale_batch
+
+pytestmark = pytest.mark.usefixtures("on_miniray")
 
 MEMORY = {"model": {"use_lstm": True, "lstm_cell_size": 8, "max_seq_len": 3}}
 CASES = {

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from rl.cli import main
+from tests.support.marks import slow
 
 
 @pytest.mark.timeout(300)
@@ -12,11 +13,8 @@ from rl.cli import main
     ("name", "mark", "steps", "seed"),
     [
         ("ppo-cartpole", 475, 120_000, 0),
-        *[pytest.param("ppo-cartpole", 475, 120_000, s, marks=pytest.mark.slow) for s in (1, 2)],
-        *[
-            pytest.param("ppo-pendulum", -250, 200_000, s, marks=pytest.mark.slow)
-            for s in (0, 1, 2)
-        ],
+        *[slow("ppo-cartpole", 475, 120_000, s) for s in (1, 2)],
+        *[slow("ppo-pendulum", -250, 200_000, s) for s in (0, 1, 2)],
     ],
 )
 def test_ppo_reaches_the_mark(name, mark, steps, seed, tmp_path):

@@ -4,12 +4,12 @@ import functools
 import os
 from typing import NamedTuple
 
-import cloudpickle
 import psutil
 import pytest
 
 import rl
 from tests.rl import toys
+from tests.support.pickling import sent_by_value
 
 _TOY = {
     "num_workers": 2,
@@ -60,14 +60,8 @@ def train(case, runtime, seed=0):
 def run_of(rl_on):
     @functools.cache
     def runs(runtime, cases):
-        with rl_on(runtime) as api:
-            # Real Ray's workers may be unable to import the tests.
-            pickler = getattr(api, "cloudpickle", cloudpickle)
-            pickler.register_pickle_by_value(toys)
-            try:
-                return {case: train(case, runtime) for case in cases}
-            finally:
-                pickler.unregister_pickle_by_value(toys)
+        with rl_on(runtime) as api, sent_by_value(toys, api):
+            return {case: train(case, runtime) for case in cases}
 
     return lambda case, runtime: runs(runtime, next(g for g in GROUPS if case in g))[case]
 

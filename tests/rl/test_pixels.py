@@ -15,8 +15,9 @@ from rl.replay import room
 from rl.replay.buffer import ReplayBuffer
 from rl.replay.resharding import reshard
 from tests.rl.sights import SPACES
-from tests.rl.test_every_trainer import make, runtime  # noqa: F401
-from tests.rl.test_tracing import stale_batch
+from tests.rl.trainers import make, stale_batch
+
+pytestmark = pytest.mark.usefixtures("on_miniray")
 
 ATARI = spaces.Box(0, 255, (4, 84, 84), np.uint8)
 NATURE = {"conv_filters": "nature", "fcnet_hiddens": [512], "fcnet_activation": "relu"}

@@ -4,22 +4,20 @@ import os
 import signal
 import threading
 
-import cloudpickle
 import pytest
 
 import rl
 from tests.rl import manager_toys
 from tests.rl.manager_toys import Corridor, Table, column
+from tests.support.pickling import sent_by_value
 
 ALWAYS = [{"q_values": [99, 0]}, {"q_values": [0, 99]}]
 
 
 @pytest.fixture(scope="module", autouse=True)
 def toys_travel_by_value(ray):
-    pickler = getattr(ray, "cloudpickle", cloudpickle)
-    pickler.register_pickle_by_value(manager_toys)
-    yield
-    pickler.unregister_pickle_by_value(manager_toys)
+    with sent_by_value(manager_toys, ray):
+        yield
 
 
 @pytest.fixture(scope="module")

@@ -9,12 +9,13 @@ import miniray
 import rl
 from miniray.testing import explore
 from tests.rl.toys import Identity, flat
+from tests.support.marks import slow
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:It starts threads"),
     pytest.mark.filterwarnings("ignore:.*(is replaced|has failed|did not give their state)"),
     pytest.mark.timeout(600),
-    pytest.mark.parametrize("schedules", [4, pytest.param(50, marks=pytest.mark.slow)]),
+    pytest.mark.parametrize("schedules", [4, slow(50)]),
 ]
 
 COMMON = {"num_workers": 2, "seed": 0, "sample_batch_size": 10, "model": {"fcnet_hiddens": [8]}}

@@ -15,6 +15,7 @@ from rl.learning.tracing import Tracer
 from rl.learning.weights import Weights
 from rl.networks.activations import ACTIVATIONS
 from tests.rl.sights import SPACES, Sights
+from tests.rl.trainers import stale_batch
 
 QUICK = settings(max_examples=30, derandomize=True, deadline=None, database=None)
 # The widest layers and longest batches reach torch's products, and the rest numpy's.
@@ -27,28 +28,6 @@ OBSERVATIONS = st.sampled_from([SPACES["box"], SPACES["tuple"]])
 DISCRETE = st.builds(spaces.Discrete, st.integers(1, 4), start=st.integers(-1, 1))
 BOXES = st.sampled_from([spaces.Box(-1, 1, shape) for shape in [(), (1,), (2, 2)]])
 POLICIES = pytest.mark.parametrize("cls", [rl.PPOPolicy, rl.DQNPolicy])
-
-
-def stale_batch(cls, rows=20, observations=SPACES["box"], actions=None, **config):
-    """A policy, and rows sampled before its weights moved away from them and from its targets."""
-    env_config = {"observations": observations, "actions": actions or spaces.Discrete(2)}
-    config = {"seed": 0, "train_batch_size": rows, **config}
-    worker = rl.RolloutWorker(
-        Sights, cls, batch_steps=rows, env_config=env_config, policy_config=config
-    )
-    policy, rng = worker.get_policy(), np.random.default_rng(config.get("seed", 0))
-
-    def move():
-        state = policy.get_state()
-        for array in state["weights"].values():
-            array += rng.normal(0, 0.3, array.shape) / np.sqrt(len(array))
-        policy.set_state(state)
-
-    move()
-    batch = worker.sample()
-    move()
-    batch["rewards"], batch["weights"] = rng.normal(0, 1, rows), rng.uniform(0, 1, rows)
-    return policy, batch
 
 
 def assert_agrees_with_autograd(policy, batch, size=1):
