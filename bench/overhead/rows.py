@@ -28,6 +28,7 @@ RATES = (
     Row("pool_apply", "multiprocessing.Pool.apply", "calls/s", target=1, peer="mp_pool"),
     Row("pool_map", "multiprocessing.Pool.map of 1,000 items", "items/s", target=1, peer="mp_pool"),
     Row("pool_imap", "multiprocessing.Pool.imap of 1,000 items", "items/s", 1, peer="mp_pool"),
+    Row("pool_imap_lazy", "The same, from a generator", "items/s", target=1, peer="mp_pool"),
     Row("queue_put_get", "Queue.put, then Queue.get", "pairs/s", target=1, peer="manager"),
 )
 COLD_START = Row("cold_start", "Import to first actor reply", "ms", target=12, lower_is_better=True)

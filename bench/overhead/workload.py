@@ -57,7 +57,11 @@ def pool_rows(make_pool: Callable[[Any], Any]) -> list[Callable[[Any], Workload]
         pool = make_pool(runtime)
         return Workload(lambda: list(pool.imap(abs, range(BATCH))), BATCH)
 
-    return [pool_apply, pool_map, pool_imap]
+    def pool_imap_lazy(runtime: Any) -> Workload:
+        pool = make_pool(runtime)
+        return Workload(lambda: list(pool.imap(abs, (n for n in range(BATCH)))), BATCH)
+
+    return [pool_apply, pool_map, pool_imap, pool_imap_lazy]
 
 
 def queue_rows(make_queue: Callable[[Any], Any]) -> list[Callable[[Any], Workload]]:

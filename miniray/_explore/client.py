@@ -37,7 +37,7 @@ class _Board:
         self.fault: Callable[[], Exception] | None = None
         self.peers: dict[int, Any] = {}
         self.wake = self.rouse = self.close = world.poke
-        self.pump_now = world.switch
+        self.pump_now = self.pump_all = world.switch
 
     def without_lock(self, action: Callable[[], object]) -> object:
         return action()

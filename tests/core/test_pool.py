@@ -1,5 +1,6 @@
 """The multiprocessing Pool."""
 
+import functools
 import multiprocessing
 import os
 import threading
@@ -176,3 +177,78 @@ def test_pool_map_keeps_order_and_raises_the_earliest_error(make_pool):
         assert pool.map(str, range(count), chunksize) == [str(x) for x in range(count)]
     with pytest.raises(ValueError, match="earliest"):
         pool.map(int, ["0", "1", "earliest", "later", "4"], 1)
+
+
+@pytest.mark.slow_on_ray
+def test_pool_imap_of_many_small_items_keeps_order_and_errors(make_pool):
+    items = [*range(-300, 0), 0, *range(1, 300)]
+    results = list(make_pool(2).imap(lambda x: 1 / x, items))
+    assert type(results.pop(300).underlying) is ZeroDivisionError
+    assert results == [1 / x for x in items if x]
+
+
+@pytest.mark.slow_on_ray
+def test_pool_imap_gives_all_that_precedes_a_slow_item(board, make_pool):
+    results = make_pool(1).imap(lambda x: board.wait("go") if x == 200 else x, range(300))
+    assert [results.next(timeout=15) for _ in range(200)] == list(range(200))
+    with pytest.raises(multiprocessing.TimeoutError):
+        results.next(timeout=0.05)
+    board.mark("go")
+    assert list(results) == [None, *range(201, 300)]
+
+
+@pytest.mark.slow_on_ray
+def test_pool_imap_runs_each_item_once_and_none_waits_behind_a_slow_one(
+    beyond_ray, board, make_pool
+):
+    def work(x):
+        board.mark("runs")
+        return board.wait("go") if x == 200 else x
+
+    results = make_pool(2).imap_unordered(work, range(400))
+    assert {results.next(timeout=15) for _ in range(399)} == set(range(400)) - {200}
+    board.mark("go")
+    assert list(results) == [None] and board.count("runs") == 400
+
+
+@pytest.mark.slow_on_ray
+def test_pool_imap_runs_each_item_once_when_many_are_late(beyond_ray, make_pool, tmp_path):
+    log = str(tmp_path / "log")
+
+    def work(x):
+        with open(log, "a") as file:
+            file.write(f"{x}\n")
+        time.sleep(x % 9 / 1000 if x % 37 == 0 else 0)
+        return x
+
+    assert list(make_pool(2).imap(work, range(2000))) == list(range(2000))
+    assert sorted(map(int, (tmp_path / "log").read_text().split())) == list(range(2000))
+
+
+@pytest.mark.slow_on_ray
+def test_pool_imap_reads_a_generator_one_chunk_ahead_for_each_process(make_pool):
+    read = []
+    results = make_pool(1).imap(abs, (read.append(x) or x for x in range(1000)))
+    assert [next(results) for _ in range(100)] == list(range(100))
+    assert len(read) == 101
+
+
+@pytest.mark.slow_on_ray
+def test_pool_imap_gives_each_call_its_own_function_and_item(make_pool):
+    def grow(seen, item=None):
+        seen.append(item)
+        return len(seen)
+
+    pool = make_pool(1)
+    assert set(pool.imap(functools.partial(grow, []), range(100))) == {1}
+    assert set(pool.imap(grow, [[]] * 100)) == {1}
+
+
+@pytest.mark.slow_on_ray
+def test_pool_imap_blames_only_what_cannot_be_pickled(beyond_ray, make_pool):
+    items = [*range(200), threading.Lock(), 201]
+    results = make_pool(2).imap(lambda x: threading.Lock() if x == 100 else x, items)
+    good = [next(results) for _ in range(200)]
+    assert isinstance(good.pop(100), TypeError) and good == [*range(100), *range(101, 200)]
+    with pytest.raises(TypeError, match="serialize"):
+        next(results)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import pickle
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -45,6 +47,12 @@ class _PoolActor:
                 results.append(PoolTaskError(error))
         return results
 
+    def run_before(self, deadline: float, pickled_func: bytes, items: list[Any]) -> list[Any]:
+        """There are no results if it is too late to start."""
+        if time.monotonic() > deadline:
+            return []
+        return self.run(pickle.loads(pickled_func), items, None)
+
 
 PoolActor: Any = miniray.remote(num_cpus=0)(_PoolActor)
 
@@ -64,6 +72,7 @@ class Workers:
         self._actor_class = PoolActor.options(**options)
         self._setup = initializer, tuple(initargs)
         self.chunks_per_actor = chunks_per_actor
+        self._in_step = not (chunks_per_actor or {"max_concurrency", "max_restarts"} & {*options})
         self._lock = threading.RLock()
         self._stopped = False
         self._leaving: dict[Ref, Any] = {}  # ready when the actor has ended -> the actor
@@ -90,6 +99,13 @@ class Workers:
             if self._chunks_given[slot] == self.chunks_per_actor and not self._stopped:
                 self._replace(slot)
             return ref
+
+    def can_run_before(self, func: miniray.ObjectRef[Any]) -> bool:
+        """Whether the function is a small pickle, and each slot runs its calls once and in turn."""
+        return self._in_step and isinstance(func._value, bytes)
+
+    def run_before(self, deadline: float, slot: int, func: Any, items: list[Any]) -> Ref:
+        return self._actors[slot].run_before.remote(deadline, func._value, items)
 
     def stop(self) -> None:
         """Let each actor end after the work that it has been given."""

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import miniray
 from miniray.util.multiprocessing._iterators import (
+    IN_MEMORY,
     IMapIterator,
     OrderedIMapIterator,
     UnorderedIMapIterator,
@@ -182,7 +183,7 @@ class Pool:
 
     def _split(self, iterable: Iterable[Any], chunksize: int | None) -> list[Any]:
         self._check_running()
-        items: Any = iterable if type(iterable) in (list, tuple, range) else list(iterable)
+        items: Any = iterable if type(iterable) in IN_MEMORY else list(iterable)
         step = self._chunksize(items, chunksize)
         return [items[start : start + step] for start in range(0, len(items), step)]
 
