@@ -1,13 +1,13 @@
 """The keys that every algorithm has, and how a config is merged and checked."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 from typing import Any
 
 from rl import naming
 from rl._other_libraries import key_hint
-from rl.errors import ConfigError, listing, shown, unknown
+from rl.errors import ConfigError, listing, shown, unknown, with_hints
 from rl.rules import (
     BOOLEAN,
     DICT,
@@ -311,7 +311,7 @@ def merge_dicts(d1: Mapping[str, Any], d2: Mapping[str, Any]) -> Config:
 def resolve(defaults: Mapping[str, Any], overrides: Mapping[str, Any]) -> Config:
     """`overrides` merged over `defaults`, refusing keys that `defaults` lacks."""
     overrides = without_empty_sections(DICT.apply("config", overrides), defaults)
-    if strangers := unknown_keys(overrides, defaults):
+    if strangers := unknown_keys([overrides], defaults):
         raise ConfigError(listing("unknown config key", strangers))
     return check_common(merge(defaults, overrides))
 
@@ -393,13 +393,13 @@ def dotted_keys(config: Mapping[str, Any], prefix: str = "") -> list[str]:
     return keys
 
 
-def unknown_keys(given: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, str]:
-    """The dotted keys of `given` that `defaults` lacks, each with its end of a message."""
+def unknown_keys(configs: Iterable[Config], defaults: Mapping[str, Any]) -> dict[str, str]:
+    """The dotted keys of `configs` that `defaults` lacks, each with its end of a message."""
     known = dotted_keys(defaults)
-    return {
-        name: "; write it as nested dicts" if name in known else key_hint(name, known)
-        for name in _missing_from(defaults, given, "")
-    }
+    return with_hints(
+        dict.fromkeys(name for given in configs for name in _missing_from(defaults, given, "")),
+        lambda name: "; write it as nested dicts" if name in known else key_hint(name, known),
+    )
 
 
 def _missing_from(defaults: Mapping[str, Any], given: Any, prefix: str) -> Iterator[str]:

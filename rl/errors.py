@@ -3,7 +3,7 @@
 import difflib
 import math
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
 
@@ -52,6 +52,11 @@ def suggestion(name: object, known: Iterable[str]) -> str:
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> ConfigError:
     return ConfigError(f"unknown {kind} {shown(name)}{suggestion(name, known)}")
+
+
+def with_hints(names: Iterable[str], hint: Callable[[str], str]) -> dict[str, str]:
+    """For `listing`. A hint takes time to find, so those that it would not show are left empty."""
+    return {name: hint(name) if place < _MOST_LISTED else "" for place, name in enumerate(names)}
 
 
 def listing(kind: str, hints: Mapping[str, str]) -> str:

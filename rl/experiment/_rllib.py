@@ -6,14 +6,19 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from rl._other_libraries import limit_name, top_level_hint
+from rl._other_libraries import top_level_hint
 from rl.algorithms.registry import ALGORITHMS, trainer_class
 from rl.config import COMMON_CONFIG, Config
-from rl.errors import ConfigError, listing, shown, suggestion
+from rl.errors import ConfigError, listing, shown, with_hints
 from rl.experiment import _rllib_keys as keys
 from rl.experiment import limits
 from rl.experiment._searches import each, kind_of, options
-from rl.experiment._settings import built_in_named, settings_of, unknown_settings
+from rl.experiment._settings import (
+    built_in_named,
+    settings_of,
+    unknown_in_section,
+    unknown_settings,
+)
 from rl.rules import NON_NEGATIVE, integer
 
 _OWN_SECTIONS = ("config", "stop", "checkpoint")
@@ -62,6 +67,10 @@ def _is_experiment(item: tuple[Any, Any]) -> bool:
     return isinstance(value, dict) and bool(marks & value.keys())
 
 
+def _tune_hint(key: str, settings: list[str]) -> str:
+    return top_level_hint(keys.RENAMED_IN_TUNE.get(key, key), _TUNE_KEYS, settings)
+
+
 def _expressions(value: Any, name: str) -> Iterator[str]:
     """Where Tune would run the Python of an `{eval: ...}`."""
     if isinstance(value, dict) and list(value) == ["eval"] and isinstance(value["eval"], str):
@@ -97,16 +106,11 @@ class _Translation:
         rest = self._needed({k: v for k, v in given.items() if v is not None}, keys.TUNE, "")
         if strangers := [str(key) for key in rest if key not in _TUNE_KEYS]:
             settings = settings_of(rest.get("run"))
-            for key in strangers:
-                renamed = keys.RENAMED_IN_TUNE.get(key, key)
-                self.refused[key] = top_level_hint(renamed, _TUNE_KEYS, settings)
+            self.refused |= with_hints(strangers, partial(_tune_hint, settings=settings))
         for key in _expressions(rest.get("config"), "config"):
             self.refused[key] = "; an eval is not run, so write its value"
         document = {key: rest[key] for key in _UNCHANGED if key in rest}
-        if isinstance(stop := rest.get("stop"), dict) and not kind_of(stop):
-            for key in stop:
-                if key not in limits.RULES:
-                    self.refused[f"stop.{key}"] = suggestion(limit_name(str(key)), limits.RULES)
+        self.refused |= unknown_in_section("stop", rest.get("stop"), limits.RULES)
         if "run" in rest:
             document["algorithm"] = rest["run"]
         if "env" in rest:

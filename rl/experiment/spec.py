@@ -9,15 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from rl import naming
-from rl._other_libraries import limit_name, top_level_hint
+from rl._other_libraries import top_level_hint
 from rl.algorithms.registry import ALGORITHMS, trainer_class
 from rl.config import Config, merge, without_empty_sections
-from rl.errors import ConfigError, listing, shortened, shown, suggestion, unknown
+from rl.errors import ConfigError, listing, shortened, shown, suggestion, unknown, with_hints
 from rl.experiment import limits
 from rl.experiment._plain import plain
 from rl.experiment._rllib import named_experiments
 from rl.experiment._searches import each, kind_of
-from rl.experiment._settings import built_in_named, settings_of, unknown_settings
+from rl.experiment._settings import (
+    built_in_named,
+    settings_of,
+    unknown_in_section,
+    unknown_settings,
+)
 from rl.experiment.document import read_document
 from rl.rules import BOOLEAN, DICT, POSITIVE, TEXT, Rule, integer, list_of, one_of
 
@@ -226,12 +231,9 @@ def _unknown_in_layout(document: Mapping[Any, Any]) -> dict[str, str]:
     """The unknown keys outside `config`, each with its end of a message."""
     strangers = [str(key) for key in document if key not in _KEYS]
     settings = settings_of(document.get("algorithm")) if strangers else []
-    hints = {key: top_level_hint(key, _KEYS, settings) for key in strangers}
-    for name, known in ("stop", [*limits.RULES, *_SHORT_LIMITS]), ("checkpoint", _CHECKPOINT_RULES):
-        if isinstance(section := document.get(name), Mapping):
-            unknowns = [str(key) for key in section if key not in known]
-            hints |= {f"{name}.{key}": suggestion(limit_name(key), known) for key in unknowns}
-    return hints
+    hints = with_hints(strangers, lambda key: top_level_hint(key, _KEYS, settings))
+    hints |= unknown_in_section("stop", document.get("stop"), [*limits.RULES, *_SHORT_LIMITS])
+    return hints | unknown_in_section("checkpoint", document.get("checkpoint"), _CHECKPOINT_RULES)
 
 
 def _unknown_in_config(document: Mapping[Any, Any]) -> dict[str, str]:

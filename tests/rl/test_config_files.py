@@ -251,6 +251,14 @@ def test_an_oversized_setting_gets_one_short_line(algorithm, setting, words, ref
     assert len(line) < 400
 
 
+def test_of_very_many_unknown_keys_only_those_shown_are_looked_up(monkeypatch):
+    looked_up = []
+    monkeypatch.setattr("rl.config.key_hint", lambda name, _: looked_up.append(name) or "")
+    with pytest.raises(ConfigError, match=r"'k49' and 950 more$"):
+        resolve(PPOTrainer.default_config, {f"k{n}": 1 for n in range(1000)})
+    assert len(looked_up) == 50
+
+
 def test_all_unknown_keys_of_a_file_are_named_at_once(refusal, tmp_path):
     text = "learning_rate: 1\nstop: {total_timesteps: 1}\ncheckpoint: {evry: 1}\nconfig: {gama: 1}"
     (tmp_path / "a.yaml").write_text(HEAD + text)
