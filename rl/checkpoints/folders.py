@@ -56,7 +56,9 @@ def find(path: PathLike) -> Path:
         return newest
     own = [each for each in path.glob("checkpoint-*") if each.name.partition("-")[2].isdigit()]
     if len(own) != 1:
-        raise CheckpointError(f"{path} holds no checkpoint")
+        run = next(filter(latest, sorted(path.glob("*"))), None)
+        hint = f" of its own; name one of the folders in it, such as {run}" if run else ""
+        raise CheckpointError(f"{path} holds no checkpoint{hint}")
     return own[0]
 
 

@@ -160,7 +160,8 @@ def decode(node: Any, array_named: Callable[[str], np.ndarray]) -> Any:
 
 def by_name(value: Any) -> Code | Unsaved:
     """What a config's class, function or other object is read back as."""
-    stored: Code | Unsaved = decode(_by_name(value, "config"), {}.__getitem__)
+    no_arrays: dict[str, np.ndarray] = {}
+    stored: Code | Unsaved = decode(_by_name(value, "config"), no_arrays.__getitem__)
     return stored
 
 

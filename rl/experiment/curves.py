@@ -11,6 +11,7 @@ import numpy as np
 
 from rl.errors import ConfigError, unknown
 from rl.experiment._labels import labels
+from rl.experiment._score import Score
 from rl.experiment.folder import SWEEP
 from rl.experiment.results import RESULTS, numbers_in, read_results
 from rl.experiment.spec import CONFIG, Experiment, read_experiment
@@ -31,6 +32,7 @@ class Seeds:
     env: str
     label: str
     curves: list[Curve]
+    less_is_better: bool = False
 
     def shared(self) -> tuple[np.ndarray, np.ndarray]:
         """Points in the range that every curve covers, and a row of values for each curve."""
@@ -45,6 +47,7 @@ class Seeds:
 def gather(folders: Iterable[Path], x_key: str, y_key: str) -> list[Seeds]:
     """A folder is a run's, or holds runs and sweeps. A run with no curve brings a warning."""
     runs = {run.resolve(): run for folder in folders for run in _runs_in(folder)}
+    less_is_better = False
     panels: dict[str, dict[str, tuple[Path, dict[str, Any], list[Curve]]]] = {}
     for run, curve in _curves(runs.values(), x_key, y_key).items():
         known = (run / CONFIG).exists()
@@ -52,6 +55,7 @@ def gather(folders: Iterable[Path], x_key: str, y_key: str) -> list[Seeds]:
             read_experiment(run / CONFIG, any_algorithm=True) if known else Experiment(str(run))
         )
         settings = {**_flat(experiment.config), "seed": None, "algorithm": experiment.algorithm}
+        less_is_better |= Score.for_(experiment) == Score(y_key, -1)
         panel = panels.setdefault(str(experiment.config.get("env", "")), {})
         identity = json.dumps(settings, sort_keys=True, default=str)
         panel.setdefault(identity, (run, settings, []))[2].append(curve)
@@ -59,7 +63,7 @@ def gather(folders: Iterable[Path], x_key: str, y_key: str) -> list[Seeds]:
     for env, panel in panels.items():
         firsts, configs, curves = zip(*panel.values(), strict=True)
         names = labels(configs, [str(run) for run in firsts])
-        groups += [Seeds(env, name, own) for name, own in zip(names, curves, strict=True)]
+        groups += [Seeds(env, *each, less_is_better) for each in zip(names, curves, strict=True)]
     return groups
 
 

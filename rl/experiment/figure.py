@@ -47,15 +47,16 @@ def draw(groups: Sequence[Seeds], x_label: str, y_label: str) -> Figure:
 def _draw_panel(axes: Axes, groups: list[Seeds]) -> Legend:
     """The legend stands to the right, where it hides no curve."""
     others: list[Seeds] = []
+    worse = "higher" if groups[0].less_is_better else "lower"
     if len(groups) > _MOST_NAMED:
-        ranked = sorted(groups, key=_last_value, reverse=True)
+        ranked = sorted(groups, key=_last_value, reverse=not groups[0].less_is_better)
         groups, others = ranked[:_HIGHLIGHTED], ranked[_HIGHLIGHTED:]
     lines = [_draw_seeds(axes, group, index) for index, group in enumerate(groups)]
     for curve in (curve for group in others for curve in group.curves):
         marker = "." if len(curve.x) == 1 else ""
         axes.plot(curve.x, curve.y, color=_GREY, linewidth=0.8, marker=marker, zorder=0.9)
     if others:
-        lines.append(Line2D([], [], color=_GREY, label=f"{len(others)} others that end lower"))
+        lines.append(Line2D([], [], color=_GREY, label=f"{len(others)} others that end {worse}"))
     # Given at once, a label that begins with "_" would be left out.
     legend = axes.legend(
         lines,

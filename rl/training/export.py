@@ -141,9 +141,12 @@ def _by_name(nested: Any, name: str = "") -> dict[str, Any]:
     """The arrays in nested dicts, lists and tuples, each under its keys joined by dots."""
     if not isinstance(nested, Mapping | list | tuple):
         return {name: nested}
-    named = {}
+    named: dict[str, Any] = {}
     for key, item in nested.items() if isinstance(nested, Mapping) else enumerate(nested):
-        named |= _by_name(item, f"{name}.{key}" if name else key)
+        for own, array in _by_name(item, f"{name}.{key}" if name else str(key)).items():
+            while own in named:  # a key may have a dot of its own
+                own += "_"
+            named[own] = array
     return named
 
 

@@ -83,7 +83,7 @@ def test_what_cannot_be_done_is_one_line_and_no_file(tmp_path, capsys):
     contrary = rl.PPOTrainer.with_updates(default_policy=Contrary)
     odd = saved(tmp_path / "odd", contrary, "CartPole-v1")
     for command, message in [
-        (["evaluate", str(tmp_path)], "holds no checkpoint"),
+        (["evaluate", str(tmp_path)], f"of the folders in it, such as {odd}"),
         (["evaluate", run, "--episodes", "0"], "--episodes must be"),
         (["evaluate", run, "--gif", out], "cannot film"),
         (["export", run, "--out", run], "cannot write"),

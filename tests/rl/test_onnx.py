@@ -1,6 +1,7 @@
 """An exported ONNX model, run by onnxruntime, acts as its trainer does."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -25,6 +26,11 @@ NESTED = spaces.Dict(
     pick=spaces.MultiDiscrete([2, 4]),
     level=spaces.Box(2, 4, (2,), np.int32),
 )
+SPACES = {
+    **sights.SPACES,
+    "frames": spaces.Box(0, 255, (4, 12, 12, 3), np.uint8),
+    "dotted": spaces.Dict({"a": spaces.Dict(b=spaces.Discrete(2)), "a.b": spaces.Discrete(3)}),
+}
 FILTERED = {"observation_filter": "MeanStdFilter"}
 LSTM = {"model": {"use_lstm": True, "lstm_use_prev_action_reward": True}}
 
@@ -35,7 +41,7 @@ class Unpaid(sights.Sights):
 
 
 def seeing(name, actions=sights.DISCRETE):
-    return lambda: Unpaid({"observations": sights.SPACES[name], "actions": actions})
+    return lambda: Unpaid({"observations": SPACES[name], "actions": actions})
 
 
 def slow(name, *case):
@@ -64,6 +70,7 @@ def by_name(prefix, space, values):
         slow("ddpg", rl.DDPGTrainer, seeing("tuple", BOX), FILTERED),
         slow("td3", rl.TD3Trainer, seeing("image", BOX), {}),
         slow("sac", rl.SACTrainer, "Pendulum-v1", {}),
+        slow("frames", rl.DQNTrainer, seeing("frames"), {}),
         slow("discrete", rl.A2CTrainer, "FrozenLake-v1", {"model": {"vf_share_layers": True}}),
     ],
 )
@@ -120,6 +127,22 @@ def test_the_command_exports_one_of_several_policies_quietly(tmp_path, capfd):
         assert capfd.readouterr() == (f"Wrote {out}, the policy after iteration 1\n", "")
         [actions] = onnxruntime.InferenceSession(out).run(None, {"observations": np.int64([0])})
         assert actions.tolist() == [action]
+
+
+@pytest.mark.slow
+def test_parts_whose_names_would_be_the_same_stay_apart(tmp_path):
+    with rl.PPOTrainer(LOCAL, seeing("dotted")) as trainer:
+        session = onnxruntime.InferenceSession(trainer.export(tmp_path / "policy.onnx"))
+    assert [each.name for each in session.get_inputs()] == ["observations.a.b", "observations.a.b_"]
+
+
+def test_without_the_extra_the_command_says_what_to_install(tmp_path, monkeypatch, capsys):
+    with rl.PPOTrainer(LOCAL, "CartPole-v1") as trainer:
+        trainer.save(tmp_path)
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    assert main(["export", str(tmp_path), "--out", str(tmp_path / "policy.onnx")]) == 2
+    assert "pip install '.[onnx]'" in capsys.readouterr().err
+    assert not (tmp_path / "policy.onnx").exists()
 
 
 class Exotic(torch.nn.Linear):

@@ -8,11 +8,11 @@ from rl.cli import main
 from rl.experiment.curves import gather
 
 
-def write_run(name, points, env="CartPole-v1", algorithm="PPO", **config):
+def write_run(name, points, env="CartPole-v1", algorithm="PPO", score=None, **config):
     folder = Path("all", name)
     folder.mkdir(parents=True)
     (folder / "config.json").write_text(
-        json.dumps({"algorithm": algorithm, "env": env, "config": config})
+        json.dumps({"algorithm": algorithm, "env": env, "config": config, **(score or {})})
     )
     with open(folder / "results.jsonl", "w") as file:
         for iteration, (steps, reward) in enumerate(points, 1):
@@ -100,6 +100,14 @@ def test_of_a_large_sweep_the_best_are_named_with_short_numbers():
         write_run(f"sweep/{number}", points, lr=(number + 1) / 7001, sample_timeout_s=number + 1)
     best, second, *_, rest = legend_of("all/sweep")
     assert (best, second, rest) == ("PPO lr=0.00429", "PPO lr=0.00414", "22 others that end lower")
+
+
+def test_where_less_is_better_the_lowest_are_named():
+    score = {"metric": "episode_reward_mean", "mode": "min"}
+    for number in range(1, 21):
+        write_run(f"sweep/{number}", [(10, number)], score=score, num_sgd_iter=number)
+    best, *_, rest = legend_of("all/sweep")
+    assert (best, rest) == ("PPO num_sgd_iter=1", "12 others that end higher")
 
 
 def test_a_folder_may_hold_sweeps_beside_runs():
