@@ -285,4 +285,8 @@ def _describe_wrong_action(space: gym.Space[Any], batch: SampleBatch) -> str | N
     return None
 
 
-_ORIGINALS = {name: vars(GradientPolicy)[name] for name in ("compute_gradients", "apply_gradients")}
+def methods_of(cls: type, *names: str) -> dict[str, object]:
+    return {name: getattr(cls, name) for name in names}
+
+
+_ORIGINALS = methods_of(GradientPolicy, "compute_gradients", "apply_gradients")
