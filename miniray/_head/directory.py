@@ -61,7 +61,10 @@ class Directory:
             watcher(payload)
 
     def unfulfil(self, ids: Iterable[int]) -> list[int]:
-        """Returns those that had a value. What it mentioned stays, for those who still read it."""
+        """Make objects pending again, and return those that had a value.
+
+        The refs inside an old value stay pinned, since somebody may still be reading it.
+        """
         had = [id_ for id_ in ids if id_ in self.entries and self.entries[id_].payload is not None]
         for id_ in had:
             self.entries[id_].payload = None

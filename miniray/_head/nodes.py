@@ -46,7 +46,7 @@ class Nodes:
         return id_ in self.by_id and id_ not in self.deaths
 
     def pools_for(self, shape: Shape, home: str) -> list[Pool]:
-        """Those that could ever hold it, best first. `home` is the node of whoever asks."""
+        """The pools that could ever hold the shape, best first. `home` is the asker's node."""
         pools = allowed(self.living, shape)
         if len(pools) > 1:
             pools.sort(key=lambda pool: self._rank(pool, shape, home))
@@ -77,7 +77,7 @@ class Nodes:
 
 
 def allowed(pools: Iterable[Pool], shape: Shape) -> list[Pool]:
-    """Those that are large enough, and on a node that the shape accepts."""
+    """The pools that are large enough, and on a node that the shape accepts."""
     large = [pool for pool in pools if pool.could_ever_fit(shape.demand)]
     choice = shape.nodes
     if choice == ANY_NODE:

@@ -168,10 +168,11 @@ class _Factory:
 
 
 class _Misfit(ConfigError, TypeError):
-    """Bad input, which is also the error that the call itself would raise."""
+    """It is also a TypeError, which is what the call itself would have raised."""
 
 
 def _takes_config(make: Any, parameters: list[inspect.Parameter], config: EnvContext) -> bool:
+    """Whether to call `make(config)` and not `make(**config)`, judged by its first parameter."""
     if not parameters:
         return False
     first, is_class = parameters[0], inspect.isclass(make)
@@ -189,7 +190,7 @@ def _takes_config(make: Any, parameters: list[inspect.Parameter], config: EnvCon
 
 
 def _load(name: str) -> EnvLike:
-    """What follows the colon is in the module or file, or is an id that it registers."""
+    """In "source:name", the name is something that the source defines, or an id it registers."""
     module, last = naming.module_of(name), name.rpartition(":")[2]
     is_name = all(part.isidentifier() for part in last.split("."))
     if last in _registered and not hasattr(module, last):

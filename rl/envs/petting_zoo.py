@@ -71,7 +71,7 @@ class _TurnBased(_Agents):
         return self._next_turn(dict(self.env.rewards))
 
     def _next_turn(self, rewards: ByAgent) -> Turn:
-        """See off the agents that are done, up to the next that must act."""
+        """Step past the agents that are done, until one must act."""
         env, obs, infos = self.env, {}, {}
         ends: dict[AgentId, bool] = {}
         while env.agents:

@@ -149,7 +149,8 @@ class Hub:
     def __init__(self) -> None:
         self._groups: dict[bytes, _Group] = {}
         self._forming: dict[str, _Group] = {}
-        self._declared: dict[tuple[str, str], dict[str, Seat]] = {}  # then by actor id
+        # By namespace and name, and then by actor id.
+        self._declared: dict[tuple[str, str], dict[str, Seat]] = {}
 
     async def join(
         self, name: str, world_size: int, rank: int, member: Whereabouts, seconds: float

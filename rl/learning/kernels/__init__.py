@@ -1,8 +1,10 @@
-"""The quickest calls that do one of torch's operations into an array that is there already.
+"""For each of torch's operations, the quickest calls that write its result into a given array.
 
 A kernel takes that array and then the operation's arguments, with arrays for tensors. Most use
 numpy, whose calls cost a fraction of torch's. A kernel gives None for a case that it does not
 cover. Torch runs that, and any operation without a kernel, as it was recorded.
+
+In a backward kernel, `d` is the gradient of the result.
 """
 
 from collections.abc import Callable
@@ -33,7 +35,7 @@ _UFUNCS: dict[str, np.ufunc] = {
 }
 
 _KERNELS: dict[str, Callable[..., Calls | None]] = {
-    **{name: partial(elements.plain, ufunc) for name, ufunc in _UFUNCS.items()},
+    **{name: partial(elements.by_ufunc, ufunc) for name, ufunc in _UFUNCS.items()},
     "_log_softmax": rows.log_softmax,
     "_log_softmax_backward_data": rows.log_softmax_backward,
     "_to_copy": elements.copy,

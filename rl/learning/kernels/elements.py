@@ -20,8 +20,8 @@ from rl.learning.kernels.calls import (
 from rl.learning.weights import LEAST_FOR_TORCH
 
 
-def plain(ufunc: np.ufunc, out: Array, *args: Any, **options: Any) -> Calls | None:
-    """Only where the two libraries agree on the dtype to compute in."""
+def by_ufunc(ufunc: np.ufunc, out: Array, *args: Any, **options: Any) -> Calls | None:
+    """It covers only cases where numpy and torch agree on the dtype to compute in."""
     if options or len(args) != ufunc.nin:
         return None
     dtypes = {each.dtype for each in args if isinstance(each, np.ndarray)}
@@ -35,7 +35,7 @@ def logical(ufunc: np.ufunc, out: Array, *args: Any) -> Calls | None:
 
 
 def reverse_subtract(out: Array, a: Array, b: Any, *alpha: Any, **options: Any) -> Calls | None:
-    return plain(np.subtract, out, b, a, *alpha, **options)
+    return by_ufunc(np.subtract, out, b, a, *alpha, **options)
 
 
 def power(out: Array, x: Any, exponent: Any) -> Calls | None:

@@ -26,9 +26,9 @@ def mm(out: Array, a: Array, b: Array) -> Calls:
     if _is_for_threads(out, a, b):
         return in_torch(torch.mm, out, a, b)
     if a.flags.c_contiguous and inner > 1 and (pieces := _pieces(rows, b.size)):
-        plain = b if b.flags.c_contiguous else scratch(*b.shape)
-        product = partial(np.matmul, _cut(a, pieces), plain, _cut(out, pieces))
-        return [product] if plain is b else [assign(plain, b), product]
+        contiguous_b = b if b.flags.c_contiguous else scratch(*b.shape)
+        product = partial(np.matmul, _cut(a, pieces), contiguous_b, _cut(out, pieces))
+        return [product] if contiguous_b is b else [assign(contiguous_b, b), product]
     if a.T.flags.c_contiguous and b.flags.c_contiguous and (pieces := _pieces(inner, out.size)):
         parts = scratch(pieces, rows, columns)
         product = partial(np.matmul, _cut(a.T, pieces).swapaxes(1, 2), _cut(b, pieces), parts)
@@ -44,7 +44,7 @@ def addmm(out: Array, bias: Array, a: Array, b: Array, **factors: Any) -> Calls 
     has_many_rows = len(out) > 64 and not len(out) % _BIASES_PER_TILE
     if not (has_many_rows and bias.ndim == 1 and len(bias) > 1 and out.flags.c_contiguous):
         return [*mm(out, a, b), call(np.add, out, out, bias)]
-    # numpy pays for each row that it broadcasts over.
+    # numpy's time grows with the number of rows that it broadcasts over, so make fewer of them.
     tile = scratch(_BIASES_PER_TILE, len(bias), dtype=bias.dtype)
     long_rows = out.reshape(-1, tile.size)
     return [*mm(out, a, b), assign(tile, bias), call(np.add, long_rows, long_rows, tile.ravel())]

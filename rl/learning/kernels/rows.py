@@ -15,15 +15,15 @@ def log_softmax(out: Array, x: Array, dim: int, _: bool) -> Calls | None:
     """On the transpose, because numpy is slow along short rows too."""
     if not _has_short_rows(x, dim):
         return None
-    shifted, powers, each = scratch(*x.T.shape), scratch(*x.T.shape), scratch(len(x))
+    shifted, powers, per_row = scratch(*x.T.shape), scratch(*x.T.shape), scratch(len(x))
     return [
         assign(shifted, x.T),
-        partial(np.maximum.reduce, shifted, 0, None, each),
-        call(np.subtract, shifted, shifted, each),
+        partial(np.maximum.reduce, shifted, 0, None, per_row),
+        call(np.subtract, shifted, shifted, per_row),
         call(np.exp, powers, shifted),
-        partial(np.add.reduce, powers, 0, None, each),
-        call(np.log, each, each),
-        call(np.subtract, shifted, shifted, each),
+        partial(np.add.reduce, powers, 0, None, per_row),
+        call(np.log, per_row, per_row),
+        call(np.subtract, shifted, shifted, per_row),
         assign(out.T, shifted),
     ]
 
