@@ -187,7 +187,7 @@ def test_tensorboard_gets_each_result_and_is_told_of_a_resume(train):
 def test_a_signal_inside_an_iteration_or_a_save_lets_it_finish(train, monkeypatch, number, inside):
     original, handler = resolve_name(inside), signal.getsignal(number)
 
-    def interrupted(*args):
+    def interrupted(*args, **keywords):
         monkeypatch.setattr(inside, original)
         signal.raise_signal(number)
         return original(*args, **keywords)
