@@ -146,7 +146,9 @@ def _as_algorithm(given: Any) -> Any:
     if isinstance(given, type):
         name = given.__name__.upper()
         return name if name in ALGORITHMS and trainer_class(name) is given else given
-    return algorithm_named(TEXT.apply("algorithm", given))
+    if not isinstance(given, str):
+        raise ConfigError(f"algorithm must be a name or a trainer class, not {shown(given)}")
+    return algorithm_named(given)
 
 
 def _name_of_algorithm(algorithm: Any) -> Any:
@@ -214,8 +216,10 @@ def parse(document: Any, any_algorithm: bool = False) -> Experiment:
     env = given.get("env", config.get("env"))
     if env is not None and config.setdefault("env", env) != env:
         raise ConfigError(f"env {shown(env)} contradicts config.env {shown(config['env'])}")
-    if not (env is None or callable(env) or isinstance(env, dict)):
-        TEXT.apply("env", env)
+    if not (env is None or callable(env) or isinstance(env, dict) or TEXT.accepts(env)):
+        raise ConfigError(
+            f"env must be a gymnasium id, an env class or a function, not {shown(env)}"
+        )
     algorithm = given.get("algorithm")
     return Experiment(
         algorithm if algorithm is None or any_algorithm else each(algorithm, _as_algorithm),

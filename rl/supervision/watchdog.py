@@ -92,7 +92,7 @@ class Watchdog:
     def _watch(self) -> None:
         """Sleep until the deadline of the call under way. End when there is none."""
         pause, missed = 0.0, None
-        while not self._stopped.wait(pause):
+        while not self._stopped.wait(min(pause, threading.TIMEOUT_MAX)):
             with self._lock:
                 if (deadline := self._deadline) is None:
                     self._thread = None

@@ -1,4 +1,5 @@
 import contextlib
+import sys
 
 import pytest
 
@@ -31,6 +32,13 @@ def on_miniray():
     rl.init("miniray")
     yield
     rl.shutdown()
+
+
+@pytest.fixture
+def in_scratch(tmp_path, monkeypatch):
+    """Work in an empty folder. Loading a user's file adds its folder to `sys.path`."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
 
 
 @pytest.fixture

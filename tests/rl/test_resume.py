@@ -40,9 +40,7 @@ class Pole(CartPoleEnv):
 
 
 @pytest.fixture
-def train(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def train(in_scratch):
     Path("pole.py").write_text(ENV_FILE)
     return lambda arguments: main(["train", *shlex.split(arguments)])
 

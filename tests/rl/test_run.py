@@ -27,11 +27,7 @@ class Mine(rl.PPOTrainer):
         return super().train() | {"mine": True}
 """
 
-
-@pytest.fixture(autouse=True)
-def in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
+pytestmark = pytest.mark.usefixtures("in_scratch")
 
 
 def run(iterations, algorithm="PPO", env="CartPole-v1", out="run", config=None, **options):
@@ -259,7 +255,9 @@ def test_a_notebook_gets_one_display_that_is_updated():
         ({"out": None, "resume": True}, "the folder as out"),
         ({"checkpoint": {"kep": 2}}, "did you mean 'keep'"),
         ({"algorithm": int}, "not a subclass of rl.Trainer"),
+        ({"algorithm": object()}, "a name or a trainer class"),
         ({"env": None}, "env is required"),
+        ({"env": object()}, "an env class or a function"),
         ({"mode": "lowest"}, "mode must be"),
     ],
 )

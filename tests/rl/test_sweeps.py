@@ -55,14 +55,12 @@ Level = rl.build_trainer("Level", Still, settings, after_train_result=score)
 
 
 @pytest.fixture(autouse=True)
-def in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def level_file(in_scratch):
     Path("level.py").write_text(LEVEL_FILE)
 
 
 @pytest.fixture
-def on_miniray(rl_on):
+def own_miniray(rl_on):
     with rl_on("miniray") as api:
         yield api
 
@@ -135,7 +133,7 @@ def test_a_bad_sweep_is_one_line_and_leaves_nothing(text, words, capsys):
     assert not Path("runs").exists()
 
 
-def test_settings_are_ranked_and_a_failed_trial_stops_no_other(on_miniray, capsys):
+def test_settings_are_ranked_and_a_failed_trial_stops_no_other(own_miniray, capsys):
     done = sweep({"level": rl.grid_search([1, "crash", 2, "text"])}, seeds=range(2))
     assert [(row["level"], row["trials"]) for row in summary()] == [
         ("2", "2 finished"),
@@ -153,7 +151,7 @@ def test_settings_are_ranked_and_a_failed_trial_stops_no_other(on_miniray, capsy
     assert sweep(None, resume=True, mode="min").best.score == 1
 
 
-def test_users_text_stays_text(on_miniray):
+def test_users_text_stays_text(own_miniray):
     labels = ["=1+1", 'a,"b"\nc', "../é/[red]", -3]
     done = sweep({"label": rl.grid_search(labels)}, 1)
     assert [row["label"] for row in summary()] == ["'=1+1", *labels[1:3], "-3"]
@@ -161,14 +159,14 @@ def test_users_text_stays_text(on_miniray):
     assert len(str(done).splitlines()) == 5
 
 
-def test_trials_stay_within_the_cpus(on_miniray):
-    cpus = on_miniray.cluster_resources()["CPU"]
+def test_trials_stay_within_the_cpus(own_miniray):
+    cpus = own_miniray.cluster_resources()["CPU"]
     done = sweep({"min_iter_time_s": 0.1}, seeds=[0, 1], cpus_per_trial=cpus)
     first, second = ([result["at"] for result in trial.results] for trial in done.trials)
     assert first[-1] < second[0]
 
 
-def test_halvings_stop_the_worse_settings(on_miniray):
+def test_halvings_stop_the_worse_settings(own_miniray):
     done = sweep({"level": rl.grid_search([2, 4, 1, 3])}, 8, halvings=2)
     outcome = [(row["level"], row["steps"], row["trials"]) for row in done.table]
     stopped = [(3, 40, "1 stopped"), (2, 20, "1 stopped"), (1, 20, "1 stopped")]
@@ -180,7 +178,7 @@ def test_halvings_stop_the_worse_settings(on_miniray):
 
 
 @pytest.mark.slow
-def test_optuna_closes_in_on_the_best(on_miniray):
+def test_optuna_closes_in_on_the_best(own_miniray):
     pytest.importorskip("optuna")
     config = {"level": rl.uniform(0, 1), "label": rl.choice([[1], [2]])}
     done = sweep(config, 1, search="optuna", num_samples=24)

@@ -109,6 +109,13 @@ def test_a_call_that_goes_on_regardless_is_reported(watchdog, recwarn, eventuall
     assert watchdog.run(block_signals_and_wait) == "reported"
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_limit_may_be_longer_than_a_thread_can_wait(stopping):
+    watchdog = stopping(Watchdog(1e12))
+    watchdog.run(lambda: time.sleep(0.05))
+    assert watchdog._thread.is_alive()
+
+
 def test_a_call_at_a_breakpoint_is_left_alone(watchdog):
     class Pausing(bdb.Bdb):
         def user_line(self, frame):
