@@ -200,12 +200,12 @@ def capture(
 def _separate_refs(
     client: Client, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[tuple[Any, ...], dict[str, Any], Dependencies]:
-    slots: list[tuple[int | str, Any]] = [*enumerate(args), *kwargs.items()]
-    dependencies = [(slot, value) for slot, value in slots if type(value) is ObjectRef]
-    for _, ref in dependencies:
-        client.check_owns(ref)
-    return (
-        tuple([None if type(value) is ObjectRef else value for value in args]),
-        {name: None if type(value) is ObjectRef else value for name, value in kwargs.items()},
-        dependencies,
-    )
+    positional, named = list(args), dict(kwargs)
+    dependencies = []
+    slot: Any
+    for slot, value in itertools.chain(enumerate(args), kwargs.items()):
+        if type(value) is ObjectRef:
+            client.check_owns(value)
+            dependencies.append((slot, value))
+            (positional if type(slot) is int else named)[slot] = None
+    return tuple(positional), named, dependencies

@@ -79,6 +79,21 @@ class Reader:
         """Free the decoder's buffers now, rather than whenever the collector finds their owner."""
         self._unpacker, self._feed = (), len
 
+    def read_and_take(self) -> list[Frame]:
+        """`read` and `take`, less the care that only interrupts and finalizers call for."""
+        try:
+            data = self._recv(_READ_SIZE)
+            self.ended = not data
+        except OSError as error:
+            data, self.ended = b"", not isinstance(error, BlockingIOError)
+        frames, self.inbox = self.inbox, []
+        try:
+            self._feed(data)
+            frames += self._unpacker
+        except DECODING_ERRORS as error:
+            raise _garbage(error) from error
+        return frames
+
     def take(self) -> list[Frame]:
         """Empty the inbox, for a thread that is never interrupted."""
         frames, self.inbox = self.inbox, []

@@ -47,11 +47,6 @@ def _restore_array(buffer: memoryview, dtype: str, shape: tuple[int, ...]) -> An
     return array if len(shape) == 1 else array.reshape(shape)
 
 
-def _is_plain_array(value: Any) -> bool:
-    dtype = value.dtype
-    return bool(dtype.isbuiltin == 1 and dtype.kind in "biufc" and value.flags.c_contiguous)
-
-
 _WATCHED = Tracked, BaseException
 _restore_tensor = tensors.restore
 
@@ -77,8 +72,10 @@ class _Pickler(RuntimePickler):
         if kind in custom_reducers:
             return custom_reducers[kind](value)
         name = kind.__name__
-        if name == "ndarray" and kind.__module__ == "numpy" and _is_plain_array(value):
-            return _restore_array, (pickle.PickleBuffer(value), value.dtype.char, value.shape)
+        if name == "ndarray" and kind.__module__ == "numpy":
+            dtype = value.dtype
+            if dtype.isbuiltin == 1 and dtype.kind in "biufc" and value.flags.c_contiguous:
+                return _restore_array, (pickle.PickleBuffer(value), dtype.char, value.shape)
         if value is _restore_array or value is _restore_tensor:
             return NotImplemented
         if name == "Tensor" and kind.__module__ == "torch":

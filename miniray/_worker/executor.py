@@ -17,6 +17,7 @@ from typing import Any
 from miniray._client import codec
 from miniray._client.observer import END, LONGEST_TRACE, Run
 from miniray._client.scope import EXIT_REQUESTED, Scope
+from miniray._client.values import Parcel
 from miniray._wire import calls, ids
 from miniray._wire.calls import CALL_ARGUMENTS, CALL_ID, CALL_INPUTS, RESULT
 from miniray._wire.framing import Frame, pack, pack_plain
@@ -143,9 +144,12 @@ class Executor:
     ) -> tuple[Callable[..., Any], Sequence[Any], dict[str, Any]]:
         function = binding.function or self._bind(binding)
         _, _, _, arguments, dependencies = frame
-        if dependencies or type(arguments) is not bytes:
+        if not dependencies and type(arguments) is bytes:
+            packed: Any = pickle.loads(arguments) if arguments else ()
+        elif dependencies or ids_in(arguments):
             return function, *inputs.load_arguments(self._client, arguments, dependencies)
-        packed: Any = pickle.loads(arguments) if arguments else ()
+        else:
+            packed = codec.decode(self._client, Parcel(arguments, None))
         if type(packed) is tuple:
             return function, packed, _NO_KEYWORDS
         return function, packed[0], packed[1]
@@ -181,6 +185,8 @@ class Executor:
                 encoded = codec.encode(self._client, value)
                 if isinstance(encoded, bytes):
                     return pack_plain((RESULT, call, encoded, 0))
+                if not ids_in(encoded.payload):
+                    return pack_plain((RESULT, call, encoded.payload, 0))
                 return results.Unsent(RESULT, [encoded])
         if binding.routine.returns != calls.STREAMING:
             return results.shape(self._client, binding.routine, value)

@@ -70,8 +70,7 @@ class Worker:
     def _serve_caller(self, caller: Caller) -> None:
         reader, scope, run = caller.reader, self._scope, self._executor.run
         try:
-            reader.read()
-            frames = iter(reader.take())
+            frames = iter(reader.read_and_take())
             for frame in frames:
                 if type(frame) is not tuple or not frame:
                     raise not_a_message(frame)
