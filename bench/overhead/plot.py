@@ -7,20 +7,18 @@ from matplotlib.figure import Figure
 
 
 def save(summaries: Sequence[dict[str, Any]], path: str) -> None:
-    rows = [s for s in summaries if s["target"] and not s["peer"] and "ray" in s["ratios"]][::-1]
+    rows = [s for s in summaries if "ray" in s["ratios"]][::-1]
     ratios, places = [row["ratios"]["ray"] for row in rows], range(len(rows))
     figure = Figure(figsize=(8, 1.2 + 0.3 * len(rows)), layout="constrained")
     axes = figure.subplots()
-    colours = ["C0" if row["ratios"]["ray"] >= row["target"] else "C1" for row in rows]
-    axes.barh(places, ratios, color=colours, log=True)
-    axes.plot([row["target"] for row in rows], places, "k|", markersize=14, label="target")
-    for place, row, ratio in zip(places, rows, ratios, strict=True):
+    axes.barh(places, ratios, color=["C0" if ratio >= 1 else "C1" for ratio in ratios], log=True)
+    axes.axvline(1, color="black", linewidth=0.8)
+    for place, ratio in enumerate(ratios):
         label = f"{ratio:.0f}x" if ratio >= 10 else f"{ratio:.1f}x"
-        axes.text(1.1 * max(ratio, row["target"]), place, label, va="center")
+        axes.text(1.1 * max(ratio, 1), place, label, va="center")
     axes.set_yticks(places, [row["title"] for row in rows])
     axes.set_xlim(0.5, 3 * max(ratios, default=1))
     axes.xaxis.set_major_formatter("{x:g}")
     axes.set_xlabel("times better than Ray")
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="lower right", frameon=False)
     figure.savefig(path, dpi=100)

@@ -6,8 +6,8 @@ from bench.compare import Row
 
 RATES = (
     Row("actor_sync", "An actor call, then get", "calls/s", 20, other_targets={"polling": 1 / 4}),
-    Row("latency_p50", "The same call: its median time", "µs", lower_is_better=True),
-    Row("latency_p99", "The same call: its 99th percentile", "µs", lower_is_better=True),
+    Row("latency_p50", "An actor call: its median time", "µs", lower_is_better=True),
+    Row("latency_p99", "An actor call: its 99th percentile", "µs", lower_is_better=True),
     Row("actor_chain", "Three actors that pass refs, then get", "runs/s", 1 / 4, peer="one_call"),
     Row("actor_batch", "1,000 actor calls, then get", "calls/s", target=30),
     Row("actor_to_actor", "1,000 actor calls from another actor, then get", "calls/s", target=30),
@@ -28,7 +28,13 @@ RATES = (
     Row("pool_apply", "multiprocessing.Pool.apply", "calls/s", target=1, peer="mp_pool"),
     Row("pool_map", "multiprocessing.Pool.map of 1,000 items", "items/s", target=1, peer="mp_pool"),
     Row("pool_imap", "multiprocessing.Pool.imap of 1,000 items", "items/s", 1, peer="mp_pool"),
-    Row("pool_imap_lazy", "The same, from a generator", "items/s", target=1, peer="mp_pool"),
+    Row(
+        "pool_imap_lazy",
+        "Pool.imap of 1,000 items from a generator",
+        "items/s",
+        target=1,
+        peer="mp_pool",
+    ),
     Row("queue_put_get", "Queue.put, then Queue.get", "pairs/s", target=1, peer="manager"),
 )
 COLD_START = Row("cold_start", "Import to first actor reply", "ms", target=12, lower_is_better=True)
