@@ -108,9 +108,6 @@ class DDPGPolicy(continuous.ContinuousPolicy):
                 noise.draw()
         return super().postprocess_batch(batch)
 
-    def postprocess_trajectory(self, sample_batch: SampleBatch) -> SampleBatch:
-        return self.postprocess_batch(sample_batch)
-
     def q_and_next_value(self, weights: Tensors, batch: Tensors) -> tuple[Tensor, Tensor]:
         target, new_obs, config = self.target_weights, batch["new_obs"], self.config
         next_actions = self.act(target, new_obs)

@@ -80,7 +80,7 @@ def _load(
     hooks: Mapping[str, Any],
 ) -> Trainer:
     saved = describe(path)
-    needed = replace(saved, config=_without(saved.config, overrides))
+    needed = replace(saved, config=_blanked(saved.config, overrides))
     if cls is not None:
         config = _without_code_of(cls.default_config, needed.config)
         needed = replace(needed, config=config, trainer=saved.algorithm, policy=None)
@@ -138,12 +138,12 @@ def _stands_for(stored: Any, value: Any) -> bool:
     return isinstance(stored, Code | Unsaved) and stored == by_name(value)
 
 
-def _without(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """`config` with None for all that `overrides` replaces."""
+def _blanked(config: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """`config` with None for all that `overrides` replaces, whose code is then not needed."""
     kept = dict(config)
     for key in config.keys() & overrides.keys():
         nested = isinstance(config[key], Mapping) and isinstance(overrides[key], Mapping)
-        kept[key] = _without(config[key], overrides[key]) if nested else None
+        kept[key] = _blanked(config[key], overrides[key]) if nested else None
     return kept
 
 

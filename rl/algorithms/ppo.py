@@ -126,14 +126,18 @@ class PPOPolicy(ActorCriticPolicy):
             super()._start_again(setting, state)
 
     def _kl_weight(self) -> Tensor:
-        """`kl_coeff` in memory that a trace reads anew, since it changes at most iterations."""
+        """`kl_coeff` as a tensor. A trace would keep a plain number, and this one often changes."""
         import torch
 
-        self._kl_array[()] = self.kl_coeff
+        self._refresh_kl_weight()
         return torch.from_numpy(self._kl_array)
 
-    def _loss_case(self) -> bool:
+    def _refresh_kl_weight(self) -> None:
         self._kl_array[()] = self.kl_coeff
+
+    def _loss_case(self) -> bool:
+        # A trace runs next, in place of `loss`, and reads the weight from the same memory.
+        self._refresh_kl_weight()
         return bool(self.kl_coeff)
 
 

@@ -10,7 +10,7 @@ from rl.checkpoints.folders import PathLike, read
 from rl.checkpoints.values import Code, Unsaved
 from rl.naming import CODE_KEYS
 
-# What a run may name of this library. Making it runs no user's code.
+# This library's code that a checkpoint may name. It needs no trust, as it runs no user's code.
 _BUILT_IN = {
     *(
         f"rl.algorithms.{name.lower()}:{name}Policy"

@@ -65,6 +65,7 @@ def read(path: Path, *documents: str) -> list[Any]:
                 if math.prod(file.get_slice(name).get_shape()) < _LEAST_LARGE_SIZE:
                     return file.get_tensor(name)
                 # What was read stays mapped, and counts as used memory, until the file is closed.
+                # So a large array is read through a handle of its own.
                 with safe_open(path, "numpy") as again:
                     return again.get_tensor(name)
 

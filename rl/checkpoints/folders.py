@@ -134,7 +134,7 @@ def _aside(folder: Path, purpose: str) -> Path:
 
 
 def _remove(folder: Path) -> None:
-    """A link to a checkpoint that lies elsewhere goes, and that checkpoint stays."""
+    """If `folder` is a link to a checkpoint elsewhere, only the link is removed."""
     if folder.is_symlink():
         folder.unlink()
     else:

@@ -6,7 +6,6 @@ A folder's files are ranked by generation and then by epoch, as in `rl.checkpoin
 import json
 import os
 import re
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ import numpy as np
 
 from rl.errors import explain_missing_extra
 from rl.manager.model import is_tensor, to_array
+from rl.training._output import write_atomically
 
 with explain_missing_extra():
     from safetensors import SafetensorError, safe_open
@@ -30,16 +30,12 @@ def save_weights(weights: Any, folder: Path, epoch: int) -> Path:
     layout = _flatten(weights, "", arrays)
     content = save(arrays, metadata={"layout": json.dumps(layout)})
     folder.mkdir(parents=True, exist_ok=True)
-    path, partial = folder / f"model_{epoch}.safetensors", folder / f".{uuid.uuid4().hex}.partial"
+    path = folder / f"model_{epoch}.safetensors"
     generation, reached, _ = max(_ranked(folder), default=(0, 0, ""))
     generation += epoch < reached
-    try:
-        partial.write_bytes(content)
-        os.replace(partial, path)
-        if generation:
-            (folder / f"model_{epoch}.generation-{generation}").touch()
-    finally:
-        partial.unlink(missing_ok=True)
+    write_atomically(path, content)
+    if generation:
+        (folder / f"model_{epoch}.generation-{generation}").touch()
     return path
 
 

@@ -1,4 +1,4 @@
-"""A lasting set of runners, each with at most one call in flight, gathered first-come."""
+"""A lasting set of runners. Each has at most one call in flight, and the first to end is taken."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The front that a hand-written training loop talks to."""
+"""The sample manager, which a hand-written training loop asks for experience."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ _DEFAULTS: dict[str, Any] = {
     "num_steps": None,
     "remote_min_returns": None,
     "remote_time_out": None,
-    "special_env": False,  # changes nothing: an env's factory is always what travels
+    "special_env": False,  # it has no effect, since runners always make their own envs
 }
 _COUNT = integer(1)
 _RULES = {

@@ -27,6 +27,9 @@ class NoFilter:
         """The mean and standard deviation of each normalised part, in that part's shape."""
         return {}
 
+    def freeze(self) -> None:
+        """From now on, learn nothing from observations, even when called with `update`."""
+
     def get_state(self) -> State:
         return {}
 
@@ -61,7 +64,6 @@ class MeanStdFilter(NoFilter):
     """
 
     clip = 10.0
-    # In evaluation, not even an exploring policy's observations may change the statistics.
     _is_frozen = False
 
     def __init__(self, space: gym.Space[Any], keeps_mask: bool = False) -> None:
@@ -119,6 +121,9 @@ class MeanStdFilter(NoFilter):
             path: (mean[columns].reshape(shape), std[columns].reshape(shape))
             for path, shape, columns in self._parts
         }
+
+    def freeze(self) -> None:
+        self._is_frozen = True
 
     def get_state(self) -> State:
         return self._all.as_state()

@@ -92,7 +92,7 @@ class RolloutWorker:
         self.spaces, self.policies_to_train = self._roster.spaces, self._roster.to_train
         self.policy_configs = self._roster.configs
         if not lazy_envs:
-            self._take_own_count(getattr(policy, "default_config", {}))
+            self._adopt_env_count(getattr(policy, "default_config", {}))
         if torch := sys.modules.get("torch"):
             seed_torch_if_owed()
             # A user's torch policy must round alike whatever thread count the runtime has set.
@@ -119,7 +119,7 @@ class RolloutWorker:
         if isinstance(self._sampler, GameSampler):
             batch = self._sample_games(self._sampler, steps, whole)
         else:
-            batch = self._sample_alone(self._sampler, steps, whole)
+            batch = self._sample_single_agent(self._sampler, steps, whole)
         if callback := self.policy_config["callbacks"]["on_sample_end"]:
             callback({"worker": self, "samples": batch})
         return batch
@@ -129,9 +129,10 @@ class RolloutWorker:
 
         Each env's share is fixed beforehand: taking the first to end would favour short episodes.
         """
-        return self._play(episodes, seed, explore=False)
+        return self._play_episodes(episodes, seed, explore=False)
 
-    def _play(self, episodes: int, seed: int, explore: bool) -> Iterator[Metrics]:
+    def _play_episodes(self, episodes: int, seed: int, explore: bool) -> Iterator[Metrics]:
+        """As `play_greedily`, for a trainer's evaluation, which may explore."""
         self._ready_envs()
         shares = [len(range(index, episodes, self.num_envs)) for index in range(self.num_envs)]
         if self._envs.is_vector:
@@ -169,12 +170,19 @@ class RolloutWorker:
         for name, state in states.items():
             self.filters[name].set_state(state)
 
+    def _get_wrapper_statistics(self) -> dict[str, Any]:
+        """What the envs' normalising wrappers have learned."""
+        return self._envs.get_statistics()
+
+    def _set_wrapper_statistics(self, statistics: Mapping[str, Any], frozen: bool = False) -> None:
+        self._envs.set_statistics(statistics, frozen=frozen)
+
     def get_state(self) -> dict[str, Any]:
         """A copy of the state of the policies, filters, normalising wrappers and generators."""
         return {
             "policies": {name: policy.get_state() for name, policy in self.policy_map.items()},
             "filters": self.get_filters(),
-            "wrappers": self._envs.get_statistics(),
+            "wrappers": self._get_wrapper_statistics(),
             "random": {"envs": self._sampler.get_state(), "globals": get_global_state()},
         }
 
@@ -182,14 +190,14 @@ class RolloutWorker:
         for name, policy in self.policy_map.items():
             policy.set_state(state["policies"][name])
         self.set_filters(state["filters"])
-        self._envs.set_statistics(state.get("wrappers", {}))
+        self._set_wrapper_statistics(state.get("wrappers", {}))
         if state["random"] is not None:
             self._resume_sampling(state["random"])
 
     save, restore = get_state, set_state
 
     def _get_sampling_state(self) -> dict[str, Any]:
-        """What only this worker has: its state without the weights and the like."""
+        """What only this worker has: its state without what the learner shares, such as weights."""
         state = self.get_state()
         for name, policy in self.policy_map.items():
             if isinstance(policy, SharesLearnedState) and isinstance(state["policies"][name], dict):
@@ -278,7 +286,7 @@ class RolloutWorker:
         policy, own_filter = roster.policies[DEFAULT_POLICY_ID], roster.filters[DEFAULT_POLICY_ID]
         return Sampler(envs, policy, horizon, config, own_filter, explore)
 
-    def _take_own_count(self, defaults: Mapping[str, Any]) -> None:
+    def _adopt_env_count(self, defaults: Mapping[str, Any]) -> None:
         """A factory's vector env has as many envs as it has, whatever was asked for."""
         asked, self.num_envs = self.num_envs, self._sampler.count
         if asked not in (1, self.num_envs, defaults.get("num_envs_per_worker")):
@@ -297,7 +305,7 @@ class RolloutWorker:
             self._sampler = self._new_sampler(self.policy_config)
         self.num_envs = self._sampler.count
 
-    def _sample_alone(self, sampler: Sampler, steps: int, whole: bool) -> SampleBatch:
+    def _sample_single_agent(self, sampler: Sampler, steps: int, whole: bool) -> SampleBatch:
         policy, callback = self.get_policy(), self.policy_config["callbacks"]["on_postprocess_traj"]
         if whole:
             fragments = sampler.whole_episodes(steps)

@@ -119,13 +119,15 @@ class WorkerSet:
 
     def sync_wrappers(self) -> None:
         """Give the local env's normalising wrappers the statistics of a worker that samples."""
-        if not (self.supervisor.actors and self._local._envs.get_statistics()):
+        if not (self.supervisor.actors and self._local._get_wrapper_statistics()):
             return
-        api = runtime.current()
-        calls = [worker.apply.remote(_wrapper_statistics) for worker in self.supervisor.actors]
+        api, getter = runtime.current(), RolloutWorker._get_wrapper_statistics
+        calls = [worker.apply.remote(getter) for worker in self.supervisor.actors]
         for call in calls:
-            with suppress(api.exceptions.RayError):  # the supervisor meets it again
-                return self._local._envs.set_statistics(api.get(call, timeout=SECONDS_FOR_STATE))
+            # A worker that has failed is left to the supervisor, whose next call will find it.
+            with suppress(api.exceptions.RayError):
+                self._local._set_wrapper_statistics(api.get(call, timeout=SECONDS_FOR_STATE))
+                return
 
     def stop(self) -> None:
         """Close every env and end the actors."""
@@ -141,8 +143,8 @@ class WorkerSet:
         self.pause_learning()
         calls = [worker.set_weights.remote(self._local.get_weights())]
         calls += [worker.set_filters.remote(self._local.get_filters())]
-        if statistics := _wrapper_statistics(self._local):
-            calls += [worker.apply.remote(set_wrapper_statistics, statistics)]
+        if statistics := self._local._get_wrapper_statistics():
+            calls += [worker.apply.remote(RolloutWorker._set_wrapper_statistics, statistics)]
         calls += [worker.apply.remote(func) for func in self._settings.get(place + 1, {}).values()]
         return worker, calls
 
@@ -159,14 +161,6 @@ class WorkerSet:
             policy_config=config,
             worker_index=index,
         )
-
-
-def set_wrapper_statistics(worker: RolloutWorker, statistics: Mapping[str, Any]) -> None:
-    worker._envs.set_statistics(statistics)
-
-
-def _wrapper_statistics(worker: RolloutWorker) -> dict[str, Any]:
-    return worker._envs.get_statistics()
 
 
 def _learning_filters(worker: RolloutWorker) -> dict[str, MeanStdFilter]:

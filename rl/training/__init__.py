@@ -1,1 +1,1 @@
-"""The trainer, and the record of a run."""
+"""The trainer: one iteration, what it saves and restores, evaluation and export."""

@@ -45,7 +45,7 @@ def run(model: bytes, inputs: Mapping[str, np.ndarray]) -> list[np.ndarray]:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The converter talks of its own insides, such as the operators of torchvision."""
+    """The converter warns of things that users cannot act on, such as torchvision's absence."""
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)

@@ -1,6 +1,6 @@
 """Writing a file that the user asked for."""
 
-import os
+import uuid
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,17 +8,23 @@ from rl.errors import ConfigError
 
 
 def write(path: Path, content: bytes) -> None:
-    """A failure leaves any earlier file as it was."""
-    partial = path.parent / f".{path.name}.{os.getpid()}"
+    """A failure raises ConfigError, and leaves any earlier file as it was."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists() and not path.is_file():
+        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
             path.write_bytes(content)
         else:
-            partial.write_bytes(content)
-            partial.replace(path)
+            write_atomically(path, content)
     except OSError as error:
         raise ConfigError(f"cannot write {path}: {error.strerror}") from error
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Write the file under another name and rename it, so that it is never seen half written."""
+    partial = path.parent / f".{uuid.uuid4().hex}.partial"
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
     finally:
         with suppress(OSError):
             partial.unlink()

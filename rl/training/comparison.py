@@ -49,8 +49,11 @@ class Comparison:
         pairs = {key: (_setting(then, key), _setting(now, key)) for key in keys}
         return {key: pair for key, pair in pairs.items() if repr(pair[0]) != repr(pair[1])}
 
-    def settings_to_adopt(self) -> dict[str, Any]:
-        """Those that decide what an agent sees and may do, where they differ and have an effect."""
+    def settings_to_adopt(self, refuse: bool) -> dict[str, Any]:
+        """The checkpoint's values of the settings that decide what its agent sees and may do.
+
+        Only those count that differ and have an effect. With `refuse`, any such is an error.
+        """
         trainer = self._trainer
         spaces = [space for space, _ in trainer.workers.local_worker().spaces.values()]
         leaves = [leaf for space in spaces for _, leaf in observations.leaves(space)]
@@ -63,7 +66,7 @@ class Comparison:
         for key in filter(has_effect.get, has_effect):
             if (theirs := _setting(self._config, key)) == _setting(trainer.config, key):
                 continue
-            if trainer._opening:
+            if refuse:
                 raise CheckpointError(
                     f"{self._saved.path} must keep its own {key}, "
                     "on which its agent's actions depend"
@@ -91,7 +94,7 @@ class Comparison:
         return list(self._differences(_SHAPING))
 
     def refuse_idle_settings(self) -> None:
-        """A new value must not be one that other settings leave without effect."""
+        """Refuse a new value that would have no effect, because another setting overrules it."""
         for name in self._trainer.workers.local_worker().policies_to_train:
             config = _of_policy(self._trainer.config, name)
             for key, cause in _overruled(config).items():
@@ -107,7 +110,7 @@ class Comparison:
 
 
 def outline_spaces(trainer: Trainer) -> dict[str, Any]:
-    """Those of the default policy, or else of all, under "policies"."""
+    """The default policy's spaces if it is alone, or else every policy's under "policies"."""
     found = {
         name: {"observation": observations.outline(seen), "action": observations.outline(chosen)}
         for name, (seen, chosen) in trainer.workers.local_worker().spaces.items()
@@ -116,12 +119,12 @@ def outline_spaces(trainer: Trainer) -> dict[str, Any]:
 
 
 def algorithm_name(cls: type[Trainer]) -> str:
-    """That of the class which `build_trainer` or `with_updates` made, also for its subclasses."""
+    """The name of the nearest class that `build_trainer` or `with_updates` made."""
     return next(base for base in cls.__mro__ if "_hooks" in vars(base)).__name__
 
 
 def _overruled(config: Mapping[str, Any]) -> dict[str, str]:
-    """The settings whose place another takes, each with the way out."""
+    """The settings that another one overrules, each with advice on what to change instead."""
     keys = {
         "sgd_minibatch_size" if name == "sgd_batch_size" else name: name
         for name in config["optimizer"]

@@ -7,7 +7,6 @@ from rl.envs.creation import EnvCreator, as_env_creator
 from rl.errors import ConfigError
 from rl.policy.base import Policy
 from rl.policy.protocols import Explores, ExploresUniformly
-from rl.rollout.filters import MeanStdFilter
 from rl.rollout.metrics import summarize
 from rl.rollout.worker import RolloutWorker
 from rl.rollout.worker_set import WorkerSet
@@ -33,7 +32,7 @@ def evaluation_config(config: Config) -> Config:
 
 
 class Evaluator:
-    """Each evaluation starts afresh from the seed and the iteration, so there is none to save."""
+    """Each evaluation starts afresh from the seed and the iteration, so it has no saved state."""
 
     def __init__(self, env_creator: EnvCreator, policy: type[Policy], config: Config) -> None:
         self._config = evaluation_config(config)
@@ -41,15 +40,15 @@ class Evaluator:
             env_creator = as_env_creator(self._config["env"])
         with globals_preserved():
             self.workers = WorkerSet(env_creator, policy, self._config)
+        # Not even an exploring policy's observations may change the statistics.
         for each in self.workers.local_worker().filters.values():
-            if isinstance(each, MeanStdFilter):
-                each._is_frozen = True
+            each.freeze()
 
     def copy_from(self, learner: RolloutWorker) -> None:
         worker = self.workers.local_worker()
         worker.set_weights(learner.get_weights())
         worker.set_filters(learner.get_filters())
-        worker._envs.set_statistics(learner._envs.get_statistics(), frozen=True)
+        worker._set_wrapper_statistics(learner._get_wrapper_statistics(), frozen=True)
         for policy in worker.policy_map.values():
             if isinstance(policy, Explores):
                 policy.set_epsilon(0.0)
@@ -64,7 +63,7 @@ class Evaluator:
 
     def run(self, episodes: int, iteration: int, explore: bool = False) -> dict[str, Any]:
         seed = int(generator(self._config["seed"], Stream.EVALUATION, iteration).integers(2**63))
-        played = self.workers.local_worker()._play(episodes, seed, explore)
+        played = self.workers.local_worker()._play_episodes(episodes, seed, explore)
         with globals_preserved():
             seed_globals(seed, 0)
             try:

@@ -48,8 +48,8 @@ def export_policy(
 ) -> torch.export.ExportedProgram:
     """From a batch of the env's observations, of any size, to greedy actions inside the space.
 
-    That of a recurrent policy also takes the state, and the previous actions and rewards if the
-    policy uses them, and returns `(actions, state)`.
+    A recurrent policy's program also takes the state, and the previous actions and rewards if the
+    policy uses them. It returns `(actions, state)`.
     """
     return _Export(worker, policy_id).as_program()
 

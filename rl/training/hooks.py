@@ -66,7 +66,7 @@ def noting_takeovers(
 
 @contextmanager
 def _watching(policy: Any, duty: Duty, taken: set[str]) -> Iterator[None]:
-    """The policy may be a user's, of any class, so only a stand-in can tell of a call."""
+    """The policy may be of any class, so its method is replaced for a while to notice a call."""
     own = vars(policy)
     before, patched = own.get(duty.attribute), own.get(duty.method)
     own[duty.method] = stand_in = _StandIn(policy, duty.method)

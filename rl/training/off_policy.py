@@ -56,9 +56,9 @@ class _OffPolicyTrainer(Trainer):
         return super().train()
 
     def _follow_an_update(self) -> None:
-        """Within a step of several updates, the targets keep pace as they would between steps."""
-        is_ours = any(duty.method == "update_target" and duty.after for duty in self._duties)
-        if is_ours and "update_target" not in self._taken_over:
+        """If one step makes several updates, update the targets between them, as between steps."""
+        is_turned_on = any(duty.method == "update_target" and duty.after for duty in self._duties)
+        if is_turned_on and "update_target" not in self._taken_over:
             self.update_target_if_needed()
 
     @property
@@ -141,13 +141,15 @@ def set_exploration(trainer: Trainer, epsilon: float, uniform: bool | None = Non
     else:
         epsilons = [epsilon] * max(len(remote_workers), 1)
     setting = {"epsilons": epsilons, "uniform": uniform, "workers": len(remote_workers)}
-    # A restored state has a setting too, but these workers have not been sent it.
-    if setting == trainer._sent.get("exploration") is trainer.state.get("exploration"):
+    sent = trainer._exploration_sent
+    # A restore replaces the state and the policies' exploration, so the setting is sent again.
+    was_restored = trainer.state.get("exploration") is not sent
+    if setting == sent and not was_restored:
         return
     _explore(min(epsilons), uniform, trainer.workers.local_worker())
     for index, level in enumerate(epsilons[: len(remote_workers)], 1):
         trainer.workers.configure(index, "exploration", partial(_explore, level, uniform))
-    trainer.state["exploration"] = trainer._sent["exploration"] = setting
+    trainer.state["exploration"] = trainer._exploration_sent = setting
 
 
 def update_target_if_due(trainer: Trainer, steps: int) -> None:

@@ -14,7 +14,6 @@ from rl.checkpoints.description import from_manifest
 from rl.policy.base import DEFAULT_POLICY_ID
 from rl.policy.gradient_policy import GradientPolicy
 from rl.rollout.worker import RolloutWorker
-from rl.rollout.worker_set import set_wrapper_statistics
 from rl.training.comparison import Comparison
 
 if TYPE_CHECKING:
@@ -28,6 +27,9 @@ _EXPLORATION_SCHEDULE = (
 )
 # A replay memory's rows hold what these made of the rewards when the rows were sampled.
 _IN_STORED_ROWS = ("clip_rewards", "gamma", "n_step")
+# A trainer made by hand takes adapted values from the checkpoint, except those of these settings,
+# if it was given them. Unlike the other starting settings, they are not part of the weights.
+_RESTARTED_IF_GIVEN = frozenset({"kl_coeff"})
 
 
 @dataclass(frozen=True)
@@ -37,17 +39,18 @@ class Opening:
     Every setting that differs from the checkpoint's is then one that the user wants changed.
     """
 
-    fork: bool
-    only_acts: bool = False
+    fork: bool  # it begins a new run, with only the checkpoint's agent
+    only_acts: bool = False  # it will not train
 
 
 def restore(trainer: Trainer, path: folders.PathLike) -> None:
     path, manifest, state = folders.read(path, "manifest", "state")
     comparison = Comparison(trainer, from_manifest(Path(path), manifest))
-    with trainer._started_anew(comparison.settings_to_adopt()):
+    opening = trainer._opening
+    with trainer._started_anew(comparison.settings_to_adopt(refuse=bool(opening))):
         if problem := comparison.mismatch():
             raise CheckpointError(f"{path} does not fit this trainer: {problem}")
-        if trainer._opening:
+        if opening:
             comparison.refuse_idle_settings()
         trainer.optimizer.pause()
         before = driver_state(trainer)
@@ -56,7 +59,7 @@ def restore(trainer: Trainer, path: folders.PathLike) -> None:
             if state["replay"] is not None:
                 _set_driver_state(trainer, state)
                 trainer.optimizer.restore_replay(state["replay"])
-            # After the memory, which brings a random stream of its own.
+            # Set last, because restoring the memory replaces the optimizer's random stream.
             _set_driver_state(trainer, state)
         except BaseException as error:
             _set_driver_state(trainer, before)
@@ -68,8 +71,8 @@ def restore(trainer: Trainer, path: folders.PathLike) -> None:
         _restore_remote_workers(trainer, state["remote_workers"])
         if (random := state["local_worker"]["random"]) is not None:
             trainer.workers.local_worker()._resume_sampling(random)
-        if trainer._opening and comparison.changed(DEFAULT_POLICY_ID, _EXPLORATION_SCHEDULE):
-            # Training would see to this, but a trainer that only acts would not.
+        if opening and comparison.changed(DEFAULT_POLICY_ID, _EXPLORATION_SCHEDULE):
+            # Apply the new schedule now: a trainer that only acts never takes a training step.
             trainer._perform_duties("before_train_step", {})
 
 
@@ -87,8 +90,7 @@ def _keep_own_parts(
             if key in fresh:
                 saved[key] = fresh[key]
         for setting in comparison.changed(name, policy._starting_settings):
-            # A trainer made by hand may differ only because its config left a setting out.
-            if opening or (setting == "kl_coeff" and setting in trainer._given_keys):
+            if opening or setting in _RESTARTED_IF_GIVEN & trainer._given_keys:
                 policy._start_again(setting, saved)
         if opening and comparison.has_new_seed and "rng" in fresh:
             saved["rng"] = fresh["rng"]
@@ -125,7 +127,7 @@ def driver_state(trainer: Trainer) -> dict[str, Any]:
 
 
 def _set_driver_state(trainer: Trainer, state: Mapping[str, Any]) -> None:
-    """All that can be undone. The episodes under way cannot, so they are left."""
+    """Set only what can be undone. That leaves out the envs, whose episodes would be lost."""
     trainer.workers.local_worker().set_state({**state["local_worker"], "random": None})
     trainer.optimizer.restore(state["optimizer"])
     trainer._set_progress(state["trainer"])
@@ -137,7 +139,7 @@ def _restore_remote_workers(trainer: Trainer, states: Sequence[Any]) -> None:
         return
     local, all_workers = trainer.workers.local_worker(), trainer.workers.remote_workers
     learned = runtime.current().put(
-        (local.get_weights(), local.get_filters(), local._envs.get_statistics())
+        (local.get_weights(), local.get_filters(), local._get_wrapper_statistics())
     )
     by_place = dict(enumerate(states))
     trainer.workers.supervisor.gather(
@@ -149,7 +151,7 @@ def _resume(worker: RolloutWorker, learned: tuple[Any, Any, Any], state: Any) ->
     weights, filters, statistics = learned
     if state is not None:
         worker._set_sampling_state(state)
-    worker.get_metrics()
+    worker.get_metrics()  # discards the episodes that ended before the restore
     worker.set_weights(weights)
     worker.set_filters(filters)
-    set_wrapper_statistics(worker, statistics)
+    worker._set_wrapper_statistics(statistics)

@@ -26,9 +26,9 @@ def save(trainer: Trainer, folder: folders.PathLike, replay: bool) -> Path:
 
 
 def encode(trainer: Trainer, replay: bool, with_workers: bool = True) -> dict[str, Any]:
-    """The tensors of a checkpoint, which further training leaves as they are.
+    """The tensors of a checkpoint. They are copies, so further training does not change them.
 
-    Without workers it lacks only their random streams.
+    Without `with_workers`, only the remote workers' random streams are left out.
     """
     trainer.optimizer.pause()
     trainer.workers.sync_wrappers()
@@ -77,12 +77,16 @@ def _sampling_states(workers: Sequence[Any]) -> list[Any]:
 
 
 def _recipe(cls: type[Trainer]) -> dict[str, Any]:
-    """A class of this library and a policy, if `cls` is no more than that; else `cls` itself."""
+    """How to make `cls` again.
+
+    If it is a built-in trainer with at most another policy and config, that is the built-in's name
+    and the policy. Otherwise it is `cls` itself.
+    """
     for base in cls.__mro__:
         own = vars(base)
         if own.get("_hooks") != cls._hooks or own.get("_duties") != cls._duties:
             break
-        if base.__bases__ == (object,) or _is_built_in(base):
+        if base.__bases__ == (object,) or _is_built_in(base):  # the first means `Trainer` itself
             own_policy = cls.default_policy is vars(base)["default_policy"]
             return {"trainer": base.__name__, "policy": None if own_policy else cls.default_policy}
     return {"trainer": cls, "policy": None}

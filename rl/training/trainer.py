@@ -50,6 +50,7 @@ class Trainer:
 
     workers: WorkerSet
     optimizer: PolicyOptimizer
+    # Set only while `rl.algorithms.loading` restores a trainer that it has just made.
     _opening: restoring.Opening | None = None
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -75,9 +76,10 @@ class Trainer:
         self._history = EpisodeHistory()
         self._stopped = False
         self._evaluator: Evaluator | None = None
+        # The methods of the duties that a user's hook has been seen to do itself. See `Duty`.
         self._taken_over: set[str] = set()
-        # What the workers have been told, which a checkpoint cannot vouch for.
-        self._sent: dict[str, Any] = {}
+        # What `off_policy.set_exploration` last sent to these workers. It is never saved.
+        self._exploration_sent: dict[str, Any] | None = None
         try:
             self._set_up()
         except BaseException:
@@ -138,7 +140,8 @@ class Trainer:
     def with_updates(cls, **overrides: Any) -> type[Trainer]:
         """A subclass with arguments of `build_trainer` replaced; `default_config` is merged.
 
-        The algorithm's own steps go on beside a new hook. None for a hook turns them off there.
+        The algorithm's own steps, such as updating targets, still follow a new hook. Giving None
+        for a hook turns off the steps that follow it.
         """
         name = overrides.pop("name", cls.__name__)
         policy = overrides.pop("default_policy", cls.default_policy)
@@ -382,7 +385,10 @@ class Trainer:
 
     @contextmanager
     def _started_anew(self, settings: Mapping[str, Any]) -> Iterator[None]:
-        """With these settings, if there are any. If the block fails, all is as it was."""
+        """Make the workers and the optimizer again with `settings`, if there are any.
+
+        If the block fails, the trainer is as it was before.
+        """
         if not settings:
             yield
             return
