@@ -1,4 +1,4 @@
-"""A user's model. It has a file to itself because a worker that imports it imports torch."""
+"""Users' models. They have a file to themselves because a worker that imports it imports torch."""
 
 import torch
 
@@ -16,3 +16,21 @@ class Normalised(torch.nn.Module):
 
     def forward(self, observations):
         return self.dropout(self.norm(self.linear(observations * self.gain)).relu())
+
+
+class Flattening(Normalised):
+    def forward(self, observations):
+        return super().forward(observations.view(len(observations), -1))
+
+
+class Gated(torch.nn.Module):
+    def __init__(self, observation_space, model_config):
+        super().__init__()
+        self.cell = torch.nn.GRUCell(observation_space.shape[0], 8)
+
+    def get_initial_state(self):
+        return [torch.full((8,), 0.1)]
+
+    def forward(self, x, state):
+        hidden = self.cell(x, state[0])
+        return hidden, [hidden]

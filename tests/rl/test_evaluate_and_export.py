@@ -105,11 +105,6 @@ def sights_env(config):
     return sights.Sights({"observations": seen, "actions": actions[config["acts"]]})
 
 
-class Flattening(modules.Normalised):
-    def forward(self, observations):
-        return super().forward(observations.view(len(observations), -1))
-
-
 def batched(space, rows, dtype=None):
     if isinstance(space, spaces.Dict):
         return {key: batched(space[key], [row[key] for row in rows]) for key in space}
@@ -133,7 +128,7 @@ FILTERED = {"observation_filter": "MeanStdFilter"}
 CASES = {
     "PPO": (rl.PPOTrainer, "dict", "discrete", FILTERED),
     "A2C": (rl.A2CTrainer, "box", "box", {**FILTERED, "clip_actions": False}),
-    "DQN": (rl.DQNTrainer, "box", "discrete", {"model": {"custom_model": Flattening}}),
+    "DQN": (rl.DQNTrainer, "box", "discrete", {"model": {"custom_model": modules.Flattening}}),
     "DDPG": (rl.DDPGTrainer, "tuple", "box", FILTERED),
 }
 

@@ -12,9 +12,8 @@ import rl
 from rl import observations
 from rl.cli import main
 from tests.rl import sights
-from tests.rl.envs.test_memory import Gated
 from tests.rl.envs.toys import LOCAL, TWO_POLICIES, Masked, Opposites
-from tests.rl.test_evaluate_and_export import Flattening
+from tests.rl.modules import Flattening, Gated
 
 onnxruntime = pytest.importorskip("onnxruntime")
 pytest.importorskip("onnxscript")

@@ -8,21 +8,8 @@ import rl
 from rl.learning.autograd import TensorColumns
 from rl.training.export import export_policy
 from tests.rl.envs.toys import LOCAL, Clock, Recall, Relay
+from tests.rl.modules import Gated
 from tests.support.marks import slow
-
-
-class Gated(torch.nn.Module):
-    def __init__(self, observation_space, model_config):
-        super().__init__()
-        self.cell = torch.nn.GRUCell(observation_space.shape[0], 8)
-
-    def get_initial_state(self):
-        return [torch.full((8,), 0.1)]
-
-    def forward(self, x, state):
-        hidden = self.cell(x, state[0])
-        return hidden, [hidden]
-
 
 LSTM = {"use_lstm": True, "lstm_cell_size": 8, "fcnet_hiddens": [8], "max_seq_len": 4}
 MODELS = {
