@@ -1,4 +1,4 @@
-"""The commands of `python -m miniray`, other than `run`. Each module adds its own parsers."""
+"""The commands `start`, `stop`, `status` and `stack`. Each module adds its own parsers."""
 
 from __future__ import annotations
 

@@ -37,7 +37,7 @@ class _Refusal(type):
 
 @functools.cache
 def refusal(module: str, name: str) -> type:
-    """What can be imported and refuses when it is used. As a class, it serves in `isinstance`."""
+    """A stand-in that can be imported, but raises when used. It is a class, for `isinstance`."""
     feature = f"{module.removeprefix('mini')}.{name}"
     return _Refusal(name, (), {"__module__": module, "_feature": feature})
 

@@ -43,7 +43,7 @@ def install() -> None:
 
 
 def announce(client: Client) -> None:
-    """Tell a job's workers, if this process has the alias."""
+    """If this process has the alias, tell its job's workers to use it too."""
     if _ALWAYS in sys.meta_path:
         client.arena.header[alias_flag(client.job.number)] = 1
 

@@ -1,4 +1,4 @@
-"""Asking every process to collect its garbage, in which handles and refs may hold what is short."""
+"""Asking every process to collect garbage, whose handles and refs may hold scarce resources."""
 
 from __future__ import annotations
 

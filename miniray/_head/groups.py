@@ -22,10 +22,10 @@ class Group(Wish):
         """`only` is the node of a runtime that can have no other."""
         super().__init__(bundling.sum_of(creation.bundles), depth)
         self.creation = creation
-        self.kind = repr(creation._replace(group=0, creator=0, name=""))  # equal for like requests
+        self.kind = repr(creation._replace(group=0, creator=0, name=""))  # same for equal requests
         self.state = "PENDING"
-        self.claims: dict[int, Claim] = {}  # by bundle, as is the next
-        self.bundles: dict[int, Pool] = {}
+        self.claims: dict[int, Claim] = {}  # by bundle: what it has taken from its node
+        self.bundles: dict[int, Pool] = {}  # by bundle: the same, as a pool for the members
         self.members: dict[Wish, None] = {}  # the leases and the living actors that are for it
         self.awaits_tasks = False  # in a cluster: it would fit if the running tasks ended
         self._backlog = backlog

@@ -11,7 +11,7 @@ class Jobs:
     def __init__(self, scheduler: Scheduler, clients: set[int], founder: Job) -> None:
         self._scheduler = scheduler
         self._clients = clients
-        self.by_number = {0: Job(), founder.number: founder}  # also those that ended
+        self.by_number = {0: Job(), founder.number: founder}  # including ended jobs
 
     def begin(self, wanted: Job) -> Job:
         scheduler, number = self._scheduler, len(self.by_number) if wanted.number else 0

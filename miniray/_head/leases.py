@@ -35,7 +35,7 @@ class Lease(Request):
         self.queue = message.queue
         self.granted = False
         self.recalled = False
-        self.owes_answer = False  # to a repeated recall
+        self.owes_answer = False  # its client has not yet answered a repeated recall
 
     @property
     def retriable(self) -> bool:

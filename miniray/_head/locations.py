@@ -62,7 +62,7 @@ class Locations:
             self._effects.send(holder, messages.Unfulfil(held))
 
     def lose_node(self, node: str, then: Callable[[], None]) -> None:
-        """After its workers have exited. `then` follows once every process knows its losses."""
+        """Call this after its workers have exited. `then` runs once all clients know the losses."""
         lost = {block for block, nodes in self._copies.items() if nodes == {node}}
         for nodes in self._copies.values():
             nodes.discard(node)

@@ -18,7 +18,7 @@ _COUNTED_AS_LOAD = "CPU", "memory"
 
 class Nodes:
     def __init__(self, head: NodeSpec) -> None:
-        self.by_id: dict[str, Pool] = {}  # with those that have been removed
+        self.by_id: dict[str, Pool] = {}  # including those that have been removed
         self.living: list[Pool] = []
         self.deaths: dict[str, Death] = {}
         self.cpus = 0

@@ -67,7 +67,7 @@ class Processes:
         return worker
 
     def kill(self, worker: int) -> None:
-        """The worker's parent does it, since only the parent can be sure that the pid is its."""
+        """The worker's parent does it, since only it knows that the pid has not been reused."""
         if template := self._parents.get(worker):
             template.writer.send(messages.encode(messages.KillWorker(worker)))
 

@@ -10,7 +10,7 @@ _QUIET_SECONDS = 5.0
 class Reports:
     def __init__(self, effects: Effects) -> None:
         self._effects = effects
-        self._withheld: dict[tuple[int, str], list[str]] = {}  # by recent job and subject
+        self._withheld: dict[tuple[int, str], list[str]] = {}  # by job and subject, if recent
 
     def report(self, job: int, subject: str, text: str) -> None:
         if (job, subject) in self._withheld:

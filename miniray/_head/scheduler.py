@@ -36,7 +36,7 @@ class Scheduler:
         self.nodes = Nodes(founder.node)
         self.backlog = Backlog(later)
         self.groups = Groups(self.nodes, self.backlog, self.is_cluster)
-        self.drivers: dict[int, Origin] = {}  # of those that have joined
+        self.drivers: dict[int, Origin] = {}  # by client, for the drivers that have joined
         self._founder = Origin(founder.job.number, founder.node.id)
         self.next_client = itertools.count(1).__next__
         self.workers: dict[int, Worker] = {}

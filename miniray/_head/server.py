@@ -37,7 +37,7 @@ class WorkerHost(Protocol):
 class Server:
     """Each client has two sockets: one for messages both ways, and one for answers.
 
-    Answers are apart so that the thread that asked can read its own, with no hop.
+    Answers have their own socket, so that the thread that asked can read them itself.
     """
 
     def __init__(

@@ -2,7 +2,7 @@
 
 Workers append what they have traced to a journal, and the driver adds the journal to its
 collector whenever coverage is about to read that. So there are no data files to combine.
-coverage.py has no public way to do this; `_collector` and `_inorout` are its own.
+coverage.py has no public way to do this; `_collector` and `_inorout` are private to it.
 """
 
 from __future__ import annotations

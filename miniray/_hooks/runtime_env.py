@@ -152,7 +152,7 @@ def follow_import_path(paths: list[str]) -> None:
 
 
 def apply(runtime_env: str) -> str | None:
-    """Enter the directories, in a new worker. Returns what went wrong."""
+    """In a new worker, set the working directory and import path. Returns any error's text."""
     settings = json.loads(runtime_env)
     directory = settings.get("working_dir")
     first = [directory] if directory else []

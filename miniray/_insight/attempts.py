@@ -42,7 +42,7 @@ class Attempt:
     call: int
     subject: Subject
     job: int
-    parent: int | None = 0  # 0 is its driver, and None is not known
+    parent: int | None = 0  # the call that made it; 0 for a driver, and None if unknown
     created: float = 0.0
     number: int = 0
     state: str = "FINISHED"
@@ -230,5 +230,5 @@ def _type_of(error: BaseException | None, usual: str) -> str:
 
 
 def load_error(pickled: bytes) -> BaseException | None:
-    """It is one of miniray's errors, which loads even if a user's error inside it does not."""
+    """These are miniray's errors, which load even if a user's error inside them does not."""
     return pickle.loads(pickled) if pickled else None

@@ -17,7 +17,7 @@ from miniray._wire.framing import DECODING_ERRORS, new_unpacker
 from miniray._wire.id_types import BaseID, JobID
 from miniray._wire.records import ActorRecord, JobRecord, NodeRecord, WorkerRecord
 
-_PATIENCE_SECONDS = 2.0  # with a process that may be holding its GIL
+_PATIENCE_SECONDS = 2.0  # how long to wait for a process, which may be holding its GIL
 
 
 class View:

@@ -25,6 +25,7 @@ _ATTEMPTS = 20
 
 
 def _neighbourhood() -> str:
+    """The start of the second door's name, which stands for the temporary folder."""
     folder = os.environ.get("RAY_TMPDIR") or os.environ.get("TMPDIR") or "/tmp"
     return f"{binascii.crc32(os.fsencode(os.path.normpath(folder))):08x}"
 
@@ -59,7 +60,7 @@ def find_kept() -> socket.socket | None:
 
 
 def find_standing() -> socket.socket | None:
-    """A runtime that was started for others to join, which an `init` with no address does."""
+    """A runtime that was started for others to join. An `init` with no address joins it."""
     return _find_at(os.environ.get(CLUSTER_VARIABLE, "")) or find_kept()
 
 
@@ -90,7 +91,7 @@ def _find_any() -> socket.socket | None:
 
 
 def chosen(address: str | None) -> str | None:
-    """As on Ray, the environment's address replaces none and "auto"."""
+    """As on Ray, RAY_ADDRESS is used if the address is missing or "auto"."""
     if not isinstance(address, str | None):
         raise TypeError(f"address must be a string, not {type(address)}.")
     if address in (None, "", "auto"):

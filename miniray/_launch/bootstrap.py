@@ -64,7 +64,7 @@ def _read_welcome(sock: socket.socket) -> messages.Welcome:
 
 def _raise_descriptor_limit() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    for wanted in _MOST_DESCRIPTORS, 10240:  # the second is the most that macOS may allow
+    for wanted in _MOST_DESCRIPTORS, 10240:  # macOS may allow no more than 10240
         limit = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
         with contextlib.suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, limit), hard))

@@ -18,7 +18,7 @@ class _StaysHere(ValueError, TypeError):
 
 
 class _Result:
-    _once: str
+    _once: str  # the message for a second read
 
     def __init__(self, graph: CompiledDAG, execution: Execution, place: int | None) -> None:
         self._graph = graph

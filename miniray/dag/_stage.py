@@ -48,10 +48,11 @@ class _Stage:
         self._scope = _session.scope()
         self._client = self._scope.client
         # In local mode an actor's death does not end this thread, so it has to look.
-        self._patience = _DEATH_CHECK_SECONDS if thread_scope.get() else None
+        self._longest_wait = _DEATH_CHECK_SECONDS if thread_scope.get() else None
         self._arrived: dict[tuple[int, int], Payload] = {}
         self._settled = 0
-        self._sent: list[tuple[int, Parcel]] = []  # each holds its refs until its readers do
+        # Kept until their executions settle, so that the refs in them live until they are read.
+        self._sent: list[tuple[int, Parcel]] = []
 
     def serve(self) -> None:
         try:
@@ -73,7 +74,7 @@ class _Stage:
         for _, slot in step.inputs:
             if slot not in values:
                 while (payload := self._arrived.pop((execution, slot), None)) is None:
-                    self._receive(self._patience)
+                    self._receive(self._longest_wait)
                     has_looked = True
                 values[slot] = self._load(payload, step)
         if not has_looked:

@@ -211,7 +211,7 @@ class CompiledDAG:
             self._buffer_up_to(last)
 
     def _buffer_up_to(self, last: Execution) -> None:
-        """Apart from its `with`, which Ctrl-C in this loop could skip on Python 3.12 and 3.13."""
+        """Not inlined: on Python 3.12 and 3.13, Ctrl-C in a loop can skip the exit of a `with`."""
         while self._inflight and self._inflight[0].index <= last.index:
             execution = self._inflight.popleft()
             if (execution is not last or self._returns_list) and not self._enable_asyncio:

@@ -22,6 +22,7 @@ from miniray.testing._explore_function import check_count, failure_of
 MARKER = "miniray_explore"
 USUAL_SCHEDULES = 100
 
+# One run's, from setup to teardown. The last but one is the call's, or the setup's if no call ran.
 Reports = list[pytest.TestReport]
 
 
@@ -79,7 +80,7 @@ class Explorer:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
-        """What a wider fixture sets up is no part of a schedule, and is kept for all of them."""
+        """A fixture whose scope is wider than a test is set up once, outside the schedules."""
         if fixturedef.scope == "function" or fixturedef not in self._explored_fixtures:
             yield
             return

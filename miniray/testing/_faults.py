@@ -32,8 +32,8 @@ class _Intercepted:
         return getattr(self._caller, name)
 
 
-def _at_call(number: int, method: str | None, meet: Callable[[Any], Any]) -> None:
-    """`meet` takes the caller of that call, and returns the one to reply to."""
+def _at_call(number: int, method: str | None, on_call: Callable[[Any], Any]) -> None:
+    """When that call arrives, `on_call` gets its caller, and returns the one to reply to."""
     scope = current_scope()
     assert scope is not None
     executor, count = scope.executor(), itertools.count(1)
@@ -42,7 +42,9 @@ def _at_call(number: int, method: str | None, meet: Callable[[Any], Any]) -> Non
         def counting(caller: Any, binding: Any, frame: Any) -> Any:
             name = binding.routine.method
             counts = name == method if method else not name.startswith("__ray_")
-            return run(meet(caller) if counts and next(count) == number else caller, binding, frame)
+            if counts and next(count) == number:
+                caller = on_call(caller)
+            return run(caller, binding, frame)
 
         return counting
 

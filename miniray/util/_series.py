@@ -24,7 +24,7 @@ from miniray._wire import messages
 from miniray._worker.caller import Caller
 from miniray.exceptions import RaySystemError
 
-Kind = str | tuple[float, ...]  # a histogram's is its boundaries
+Kind = str | tuple[float, ...]  # COUNTER, GAUGE, or a histogram's boundaries
 Tags = tuple[tuple[str, str], ...]
 COUNTER, GAUGE = "counter", "gauge"
 
@@ -111,7 +111,7 @@ def _publish(client: Client) -> None:
 
 
 def start_afresh(client: Client) -> None:
-    """Leave all that has been recorded to the head."""
+    """Publish what this process has recorded, and forget it here."""
     _publish(client)
     _ledgers.pop(client, None)
 

@@ -34,7 +34,7 @@ class CpuGroup(BaseGroup):
         self._id = seat.group
         self._everyone = tuple(range(seat.world_size))
         self._seconds = seat.timeout_ms / 1000
-        if seat.timeout_ms >= DEFAULT_TIMEOUT_MS:  # programs count on Ray's patience
+        if seat.timeout_ms >= DEFAULT_TIMEOUT_MS:  # programs rely on Ray's longer timeout
             self._seconds = max(self._seconds, _RAYS_OPERATION_SECONDS)
 
     @classmethod

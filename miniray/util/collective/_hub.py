@@ -24,7 +24,7 @@ _MOST_WAITERS = 100_000
 
 
 class Whereabouts(NamedTuple):
-    """What shows whether a member lives. A handle would keep its actor alive."""
+    """Enough to tell whether a member is alive. A handle would do too, but would keep it alive."""
 
     pid: int
     thread: int
@@ -56,11 +56,11 @@ class Seat(NamedTuple):
 
 class Visit(NamedTuple):
     ranks: tuple[int, ...]  # who meets
-    purpose: str  # on which they must agree
+    purpose: str  # the operation, on which they must agree
     parcel: Any
     wanted: tuple[int, ...]  # whose parcels this member takes away
     seconds: float
-    is_private: bool = False  # a sender's and a receiver's, in that order
+    is_private: bool = False  # only a sender and a receiver meet; `ranks` has them in that order
 
     @property
     def lane(self) -> tuple[int, ...]:
