@@ -176,8 +176,9 @@ def test_a_throttled_stream_goes_on_after_an_interrupted_next(start, monkeypatch
     assert [ray.get(ref) for ref in stream] == [1, 2]
 
 
-def test_each_call_of_a_chain_runs_once_and_in_order_under_interrupts(driver):
-    driver("""
+@pytest.mark.parametrize("handling", ["raise KeyboardInterrupt", "ray.get(ref, timeout=20)"])
+def test_each_call_of_a_chain_runs_once_and_in_order_under_interrupts(driver, handling):
+    driver(f"""
         import random, signal, sys
 
         @ray.remote
@@ -194,7 +195,7 @@ def test_each_call_of_a_chain_runs_once_and_in_order_under_interrupts(driver):
 
         def interrupt(*_):
             if armed:
-                raise KeyboardInterrupt
+                {handling}
 
         sys.unraisablehook = lambda _: None  # an interrupt that lands in a finalizer
         signal.signal(signal.SIGALRM, interrupt)
