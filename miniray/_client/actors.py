@@ -104,8 +104,7 @@ class Channel:
         queue = self.queue
         if self._death is not None:
             self._fail_queued(self._death)
-        while queue:
-            call = queue[0]
+        while call := queue[0] if queue else None:  # a signal handler may empty it at any jump
             if call.peer is None and not call.done:
                 if call.missing or (peer := self.peer) is None:
                     return
