@@ -36,13 +36,15 @@ def open_checkpoint(
     trust_code: bool,
     overrides: Mapping[str, Any],
     fork: bool = False,
+    restarts: frozenset[str] = frozenset(),
 ) -> Trainer:
     """Like `load_trainer`. A `cls` takes the place of the class that the checkpoint names.
 
     With `fork`, the trainer is a new run that has only the checkpoint's agent. Its counters and
     schedules start at zero, its random streams come from its seed, and its memory is empty.
+    `restarts` names settings, such as `kl_coeff`, whose adapted value gives way to the config's.
     """
-    return _load(path, cls, trust_code, overrides, Opening(fork), {})
+    return _load(path, cls, trust_code, overrides, Opening(fork, restarts=restarts), {})
 
 
 def load_to_act(

@@ -16,11 +16,14 @@ def run(args: argparse.Namespace) -> int:
     require("rl", *EXTRA_PACKAGES)
     from rl.experiment import launch, spec
 
+    if args.algorithm is None and args.seeds and args.seeds[1:] and args.seeds[-1][:1].isalpha():
+        args.algorithm = args.seeds.pop()
     algorithm = None if args.algorithm is None else spec.algorithm_named(args.algorithm)
     score, sweep = options_of(args, spec.SCORE_RULES), options_of(args, spec.SWEEP_RULES)
-    if "seeds" in sweep and args.seed is not None:
-        raise ConfigError("give --seed or --seeds, not both")
     config, limits, saving = config_of(args), limits_of(args), saving_of(args)
+    seeds_the_draws = args.seed is None and "num_samples" in sweep
+    if "seeds" in sweep and config.get("seed") is not None and not seeds_the_draws:
+        raise ConfigError("give --seed or --seeds, not both")
     flags = spec.Experiment(algorithm, config, limits, saving, score, sweep)
     file = None if args.config is None else spec.find_config(args.config)
     request = launch.Request(flags.anchored(), file, _choose_runtime(args))

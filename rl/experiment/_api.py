@@ -11,6 +11,7 @@ from rl.errors import ConfigError
 from rl.experiment import _runs, _sweep
 from rl.experiment import folder as folders
 from rl.experiment._runs import Run
+from rl.experiment._score import Score
 from rl.experiment._sweep import Sweep
 from rl.experiment.launch import experiments_of
 from rl.experiment.loop import Control
@@ -54,7 +55,7 @@ def run(
     if ending.write_error:
         raise ending.write_error
     _pass_on(ending.stop_signal)
-    return _runs.read_run(ending.folder)
+    return _runs.read_run(ending.folder, Score.for_(ending.experiment))
 
 
 def sweep(

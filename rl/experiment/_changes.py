@@ -6,6 +6,7 @@ from typing import Any
 
 from rl.config import Config, merge
 from rl.errors import ConfigError
+from rl.experiment._json_types import noted, restored
 from rl.experiment.document import read_document
 from rl.experiment.folder import write_json
 
@@ -15,13 +16,13 @@ CHANGES = "changes.json"
 def record(folder: Path, iteration: int, before: Config, after: Config) -> None:
     if after:
         entry = {"after_iteration": iteration, "from": before, "to": after}
-        write_json(folder / CHANGES, [*_read(folder), entry])
+        write_json(folder / CHANGES, [*_read(folder), noted(entry)])
 
 
 def since(folder: Path, iteration: int) -> Config:
     """The settings that the checkpoint of this iteration is too old to hold."""
-    later = [entry["to"] for entry in _read(folder) if entry["after_iteration"] >= iteration]
-    return reduce(merge, later, {})
+    later = [entry for entry in _read(folder) if entry["after_iteration"] >= iteration]
+    return reduce(merge, (restored(entry)["to"] for entry in later), {})
 
 
 def _read(folder: Path) -> list[dict[str, Any]]:

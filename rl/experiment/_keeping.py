@@ -1,7 +1,9 @@
 """Which checkpoints a run keeps: the last ones, and the best."""
 
+import json
 import shutil
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,16 +12,18 @@ from typing import Any
 from rl import checkpoints
 from rl.checkpoints import folders
 from rl.experiment._score import Score
-from rl.experiment.limits import has_enough_episodes
+from rl.experiment.folder import BEST, write_text
 from rl.experiment.results import RESULTS, read_results
 from rl.experiment.spec import Experiment
 from rl.training import saving
 from rl.training.trainer import Trainer
 
-BEST = "best"
+# Beside the best checkpoint, whose iteration a resumed run may have set aside.
+_RESULT = "result.json"
 
 # Writes a checkpoint into the folder that it is given, and returns its path. It can be pickled.
 Snapshot = Callable[[Path], Path]
+Result = dict[str, Any]
 
 
 def can_save(trainer: Any) -> bool:
@@ -37,14 +41,20 @@ def snapshot(trainer: Any, replay: bool = False, with_workers: bool = True) -> S
         tensors = saving.encode(trainer, replay, with_workers)
         return partial(folders.add, iteration=trainer.iteration, tensors=tensors)
     with TemporaryDirectory() as scratch:
-        return copy_of(Path(trainer.save(scratch, replay=replay)), Path(scratch))
+        root = Path(scratch)
+        return copy_of(_save(trainer, root, replay), root, root.rglob("*"))
 
 
-def copy_of(checkpoint: Path, root: Path, with_neighbours: bool = True) -> Snapshot:
-    """Its neighbours are the other files under `root`, which a subclass may have saved."""
-    beside = root.rglob("*") if with_neighbours else [checkpoint]
-    paths = sorted(beside, key=lambda path: path == checkpoint)  # it appears when all is there
-    files = {path.relative_to(root): path.read_bytes() for path in paths if path.is_file()}
+def _save(trainer: Trainer, folder: Path, replay: bool) -> Path:
+    """A subclass's `save` need not know `replay`."""
+    return Path(trainer.save(str(folder), **({"replay": True} if replay else {})))
+
+
+def copy_of(checkpoint: Path, root: Path, contents: Iterable[Path]) -> Snapshot:
+    """`contents` is the checkpoint, and what else a subclass has saved with it under `root`."""
+    paths = sorted(contents, key=lambda path: path == checkpoint)  # it appears when all is there
+    paths = [path for path in paths if path.is_file() and not path.match("generation-*")]
+    files = {path.relative_to(root): path.read_bytes() for path in paths}
     return partial(_write, files, checkpoint.relative_to(root))
 
 
@@ -57,37 +67,51 @@ def _write(files: Mapping[Path, bytes], checkpoint: Path, folder: Path) -> Path:
     return folder / checkpoint
 
 
+def best_on_disk(folder: Path, score: Score, results: list[Result]) -> tuple[Path, Result] | None:
+    """A run's best checkpoint, and its result. The run may have gone by another score so far."""
+    found = []
+    for note in (folder / BEST).glob(f"checkpoint_*/{_RESULT}"):
+        found += [(_path(folder / BEST, result), result) for result in read_results(note)]
+    saved = {each.name for each in folder.glob("checkpoint_*")}
+    found += [(path, it) for it in results if (path := _path(folder, it)).parent.name in saved]
+    scored = [(path, result) for path, result in found if score.merit(result) and path.exists()]
+    return max(scored, key=lambda each: score.merit(each[1]), default=None)
+
+
+def _path(folder: Path, result: Mapping[str, Any]) -> Path:
+    iteration = result["training_iteration"]
+    return folder / f"checkpoint_{iteration}" / f"checkpoint-{iteration}"
+
+
 class Keeper:
     """The best iteration waits in memory for the next save, since most are soon overtaken."""
 
     def __init__(self, trainer: Any, experiment: Experiment, folder: Path) -> None:
         self._trainer, self._folder, self._settings = trainer, folder, experiment.checkpoint
         self._score = Score.for_(experiment)
+        self._best: Mapping[str, Any] = {}
         self._unwritten: Snapshot | None = None
-        self._best: tuple[bool, float] | None = None
-        if kept := checkpoints.latest(folder / BEST):
-            for result in read_results(folder / RESULTS):
-                if kept.name == f"checkpoint-{result['training_iteration']}":
-                    self._best = self._merit(result)
-
-    def _merit(self, result: Mapping[str, Any]) -> tuple[bool, float] | None:
-        """A mean of training's first few episodes is too lucky to count against a later one."""
-        if (value := self._score.of(result)) is None:
-            return None
-        is_sound = has_enough_episodes(result) or not self._score.metric.startswith("episode_")
-        return is_sound, self._score.sign * value
+        if found := best_on_disk(folder, self._score, read_results(folder / RESULTS)):
+            path, self._best = found
+            if path.parents[1] == folder:
+                self._unwritten = copy_of(path, folder, path.parent.rglob("*"))
+                self.save_best()
 
     def consider(self, result: Mapping[str, Any]) -> None:
-        merit = self._merit(result)
-        if merit and (self._best is None or merit > self._best):
-            self._best, self._unwritten = merit, snapshot(self._trainer, with_workers=False)
+        if self._score.merit(result) > self._score.merit(self._best):
+            self._best, self._unwritten = result, snapshot(self._trainer, with_workers=False)
 
     def save(self) -> Path:
         replay = self._settings.get("replay", False)
         if isinstance(self._trainer, Trainer):
-            last = Path(self._trainer.save(self._folder, replay=replay))
+            last = _save(self._trainer, self._folder, replay)
         else:
             last = snapshot(self._trainer, replay)(self._folder)
+        if not checkpoints.latest(self._folder):
+            warnings.warn(
+                f"this run cannot be resumed: save() wrote {last}, not checkpoint_N/checkpoint-N",
+                stacklevel=1,
+            )
         self.save_best()
         if count := self._settings.get("keep"):
             folders.keep_last(self._folder, count)
@@ -97,5 +121,7 @@ class Keeper:
         if self._unwritten:
             best = self._unwritten(self._folder / BEST)
             self._unwritten = None
-            for other in set((self._folder / BEST).glob("checkpoint_*")) - set(best.parents):
-                shutil.rmtree(other)
+            write_text(best.with_name(_RESULT), json.dumps(self._best) + "\n")
+            for earlier in list((self._folder / BEST).glob(f"checkpoint_*/{_RESULT}")):
+                if earlier.parent != best.parent:
+                    shutil.rmtree(earlier.parent)

@@ -1,4 +1,4 @@
-"""A config as JSON can hold it, and where two configs differ."""
+"""A config as plain data, and where two configs differ."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -8,10 +8,11 @@ import numpy as np
 from rl import naming
 from rl.config import Config
 from rl.errors import ConfigError
+from rl.experiment._json_types import to_json
 
 _OBJECT = "python object"
 _SCALARS = str, int, float, type(None)
-_FREE_FORM = "env_config", "custom_options"
+_USERS_DATA = "env_config", "custom_options"
 
 
 def plain(value: Any, is_code: bool = False) -> Any:
@@ -21,17 +22,22 @@ def plain(value: Any, is_code: bool = False) -> Any:
     if isinstance(value, _SCALARS):
         return value
     if isinstance(value, list | tuple):
-        return [plain(item, is_code) for item in value]
+        items = [plain(item, is_code) for item in value]
+        return tuple(items) if isinstance(value, tuple) else items
     if isinstance(value, dict):
         return {
-            key if isinstance(key, _SCALARS) else str(key): plain(
-                item, (is_code or key in naming.CODE_KEYS) and key not in _FREE_FORM
+            _plain_key(key): plain(
+                item, (is_code or key in naming.CODE_KEYS) and key not in _USERS_DATA
             )
             for key, item in value.items()
         }
     name = naming.name_of(value)
     kind = getattr(value, "__name__", None) or type(value).__name__
     return name if is_code and name else {_OBJECT: kind}
+
+
+def _plain_key(key: Any) -> Any:
+    return str(key) if _notes_in(as_data := plain(key)) else as_data
 
 
 def leaves(value: Any, keys: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
@@ -77,7 +83,7 @@ def differences(old: Mapping[Any, Any], new: Mapping[Any, Any]) -> tuple[Config,
             was, value = differences(was, value)
             is_other = bool(value)
         else:
-            is_other = was != value and not _notes_in(value)
+            is_other = to_json(was) != to_json(value) and not _notes_in(value)
         if is_other:
             before[key], after[key] = was, value
     return before, after

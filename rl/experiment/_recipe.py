@@ -1,5 +1,6 @@
 """How a run's trainer is made: anew, from its own checkpoint, or from another run's."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,13 +31,17 @@ class Recipe:
     checkpoint: Path | None = None
     is_fork: bool = False
     trust_code: bool = False
+    restarts: frozenset[str] = frozenset()  # adapted settings that go back to the config's value
+    last_result: dict[str, Any] | None = None  # only with a checkpoint in the class's own format
 
     def make(self) -> Trainer:
         _plain.refuse_notes(self.config)
         if self.checkpoint is None:
             return class_of(self.algorithm)(self.config)
+        if self.last_result is not None:
+            return self._restore_own_format(self.checkpoint, self.last_result)
         cls = class_of(self.algorithm) if is_users(self.algorithm) else None
-        # Whoever gives a class also gives the code in its defaults.
+        # The checkpoint cannot hold objects, so those among the class's defaults are given again.
         overrides = merge(_plain.objects_in(cls.default_config) if cls else {}, self.config)
         return open_checkpoint(
             self.checkpoint,
@@ -44,4 +49,14 @@ class Recipe:
             trust_code=self.trust_code,
             overrides=overrides,
             fork=self.is_fork,
+            restarts=self.restarts,
         )
+
+    def _restore_own_format(self, checkpoint: Path, result: dict[str, Any]) -> Trainer:
+        with ExitStack() as unless_restored:
+            trainer = unless_restored.enter_context(class_of(self.algorithm)(self.config))
+            trainer.restore(str(checkpoint))
+            if result:
+                trainer._count_on_from(result)
+            unless_restored.pop_all()
+        return trainer

@@ -16,13 +16,15 @@ from rl.config import merge
 from rl.errors import ConfigError, suggestion
 from rl.experiment import _changes, _plain
 from rl.experiment import folder as folders
-from rl.experiment._keeping import BEST, can_save
+from rl.experiment._keeping import best_on_disk, can_save
 from rl.experiment._recipe import Recipe
+from rl.experiment._score import Score
 from rl.experiment.limits import reached
 from rl.experiment.loop import Control, Loop, WriteError
 from rl.experiment.progress import say
 from rl.experiment.results import RESULTS, numbers_in, read_results
 from rl.experiment.spec import CONFIG, Experiment, is_users, read_experiment
+from rl.training.restoring import RESTARTED_IF_GIVEN
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,14 @@ class Run:
     last_checkpoint: Path | None
 
 
-def read_run(folder: Path) -> Run:
-    results = read_results(folder / RESULTS) if (folder / RESULTS).exists() else []
-    last = checkpoints.latest(folder)
-    return Run(folder, results, checkpoints.latest(folder / BEST) or last, last)
+def read_run(folder: Path, score: Score) -> Run:
+    results, last = _results_in(folder), checkpoints.latest(folder)
+    best = best_on_disk(folder, score, results)
+    return Run(folder, results, best[0] if best else last, last)
+
+
+def _results_in(folder: Path) -> list[dict[str, Any]]:
+    return read_results(folder / RESULTS) if (folder / RESULTS).exists() else []
 
 
 @dataclass(frozen=True)
@@ -73,20 +79,18 @@ def begin(experiment: Experiment, folder: Path | None, host: Host) -> Ending:
             return _train(trainer, experiment, folder, None, host)
 
 
-def resume(changes: Experiment, folder: Path, host: Host) -> Ending:
+def resume(changes: Experiment, folder: Path, host: Host, replaces_limits: bool = False) -> Ending:
     with folders.earlier_run(folder) as checkpoint:
         saved = _saved_experiment(folder, checkpoint, changes)
-        if changes.stop and (folder / RESULTS).exists():
-            saved = _without_reached_limits(saved, folder)
+        if changes.stop:
+            stop = {} if replaces_limits else _limits_not_reached(saved, folder)
+            saved = replace(saved, stop=stop)
         experiment = saved.overridden_by(changes)
         if checkpoint:
-            described = checkpoints.describe(checkpoint)
-            _require_class(experiment, described)
-            overrides = merge(_changes.since(folder, described.iteration), changes.config)
-            needed = replace(experiment, config=overrides)
-            recipe = Recipe(experiment.algorithm, overrides, checkpoint, False, host.trust_code)
+            recipe = _recipe_to_go_on(experiment, changes, checkpoint, folder, host)
         else:
-            needed, recipe = experiment, _first_recipe(experiment, host)
+            recipe = _first_recipe(experiment, host)
+        needed = replace(experiment, config=recipe.config)
         require_trust(needed, changes, host.trust_code, f"resuming {folder}")
         with host.make_trainer(recipe) as trainer:
             if checkpoint:
@@ -109,7 +113,7 @@ def with_origin(experiment: Experiment, trust_code: bool) -> Experiment:
         return experiment
     origin = checkpoints.describe(experiment.checkpoint["from"])
     run = origin.path.parent.parent
-    run = run.parent if run.name == BEST else run
+    run = run.parent if run.name == folders.BEST and not (run / CONFIG).exists() else run
     algorithm = origin.algorithm
     if (run / CONFIG).exists():
         algorithm = read_experiment(run / CONFIG, any_algorithm=True).algorithm or algorithm
@@ -152,6 +156,29 @@ def _first_recipe(experiment: Experiment, host: Host) -> Recipe:
     )
 
 
+def _recipe_to_go_on(
+    experiment: Experiment, changes: Experiment, checkpoint: Path, folder: Path, host: Host
+) -> Recipe:
+    try:
+        described = checkpoints.describe(checkpoint)
+    except checkpoints.CheckpointError:
+        if not is_users(experiment.algorithm):
+            raise
+        # The class may have a format of its own. If not, its restore() raises the same error.
+        results = {f"checkpoint-{it['training_iteration']}": it for it in _results_in(folder)}
+        result = results.get(checkpoint.name, {})
+        return Recipe(experiment.algorithm, experiment.config, checkpoint, last_result=result)
+    _require_class(experiment, described)
+    unsaved = _changes.since(folder, described.iteration)
+    overrides, restarts = merge(unsaved, changes.config), frozenset(unsaved) | _restarts(changes)
+    return Recipe(experiment.algorithm, overrides, checkpoint, False, host.trust_code, restarts)
+
+
+def _restarts(changes: Experiment) -> frozenset[str]:
+    """Adapted settings that are given anew. One who names the algorithm repeats a whole command."""
+    return RESTARTED_IF_GIVEN & frozenset(() if changes.algorithm else changes.config)
+
+
 def _saved_experiment(folder: Path, checkpoint: Path | None, changes: Experiment) -> Experiment:
     if checkpoint and not (folder / CONFIG).exists():
         saved = Experiment(checkpoints.describe(checkpoint).algorithm)
@@ -174,11 +201,11 @@ def _require_class(experiment: Experiment, checkpoint: checkpoints.Description) 
         )
 
 
-def _without_reached_limits(saved: Experiment, folder: Path) -> Experiment:
+def _limits_not_reached(saved: Experiment, folder: Path) -> dict[str, float]:
     """One who gives a finished run a new limit wants it to go on."""
-    results = read_results(folder / RESULTS)
+    results = _results_in(folder)
     spent = reached(saved.stop, results[-1] if results else {})
-    return replace(saved, stop={key: v for key, v in saved.stop.items() if key not in spent})
+    return {key: limit for key, limit in saved.stop.items() if key not in spent}
 
 
 def _account_for_changes(
@@ -193,6 +220,8 @@ def _account_for_changes(
             f"{CONFIG} and the checkpoint differ in {', '.join(edited)}. The checkpoint's values "
             "hold. To change a setting, give it with --set, or in the config of rl.run."
         )
+    for key in _restarts(changes) - after.keys():
+        before[key] = after[key] = config[key]
     is_given = changes.config.keys() & after.keys()
     _changes.record(
         folder,
@@ -225,12 +254,13 @@ def _train(
         stop_signal = loop.run()
     except WriteError as error:
         write_error = error
+    best = best_on_disk(folder, Score.for_(experiment), [])
     if loop.checkpoint != checkpoint:
         host.say(f"Saved {loop.checkpoint}")
-        if best := checkpoints.latest(folder / BEST):
-            host.say(f"The best is {best}")
+        if best:
+            host.say(f"The best is {best[0]}")
     metric = experiment.score.get("metric")
-    if metric and loop.checkpoint and loop.last_result and not (folder / BEST).exists():
+    if metric and not best and loop.last_result and checkpoints.latest(folder):
         hint = suggestion(metric, numbers_in(loop.last_result, "."))
         warnings.warn(f"no best checkpoint, since no result has {metric}{hint}", stacklevel=2)
     has_trained = trainer.iteration != began_at

@@ -30,3 +30,14 @@ def each(value: Any, change: Callable[[Any], Any]) -> Any:
     """Change a value, or each that a search tries in its place."""
     kind = kind_of(value)
     return {kind: [each(option, change) for option in value[kind]]} if kind else change(value)
+
+
+def without_replaced(config: dict[Any, Any], overrides: dict[Any, Any]) -> dict[Any, Any]:
+    """Ready for merging: a search is one value, which replaces another or is replaced whole."""
+    kept = dict(config)
+    for key in config.keys() & overrides.keys():
+        if kind_of(config[key]) or kind_of(overrides[key]):
+            del kept[key]
+        elif isinstance(config[key], dict) and isinstance(overrides[key], dict):
+            kept[key] = without_replaced(config[key], overrides[key])
+    return kept

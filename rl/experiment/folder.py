@@ -15,8 +15,9 @@ from rl.errors import ConfigError
 from rl.experiment.results import RESULTS
 from rl.experiment.spec import CONFIG, Experiment
 
-SWEEP = "sweep.json"
+BEST, SWEEP = "best", "sweep.json"
 
+_TRIALS = f"00[1-9]*/{CONFIG}"
 _LOCK = ".lock"
 _VERSIONS = "versions.json"
 _PACKAGES = ("miniray", "ray", "torch", "numpy", "gymnasium", "safetensors")
@@ -66,11 +67,11 @@ def holds_run(folder: Path) -> bool:
 def of_sweep(folder: Path, is_new: bool) -> Iterator[None]:
     with _writing(folder):
         if is_new:
-            _refuse_a_run(folder)
+            _refuse_a_run(folder, _TRIALS)
         folder.mkdir(parents=True, exist_ok=True)
     with _locked(folder):
         if is_new:
-            _refuse_a_run(folder)
+            _refuse_a_run(folder, _TRIALS)
         yield
 
 
@@ -97,13 +98,16 @@ def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value, indent=2) + "\n")
 
 
-def _refuse_a_run(folder: Path) -> None:
+def _refuse_a_run(folder: Path, inner: str = f"{BEST}/checkpoint_*") -> None:
+    """`inner` matches what the new run would write over in folders further down."""
     for pattern in (RESULTS, CONFIG, SWEEP, _VERSIONS, "checkpoint_*"):
         if found := next(folder.glob(pattern), None):
             raise ConfigError(
-                f"{folder} already holds a run ({found.name}); "
-                f"choose another folder, or continue it with --resume {folder}"
+                f"{folder} already holds a run ({found.name}); choose another folder, "
+                f"or continue it with --resume {folder} (in Python, resume=True)"
             )
+    if found := next(folder.glob(inner), None):
+        raise ConfigError(f"{found} is in the way of this run's own files; choose another folder")
 
 
 @contextmanager

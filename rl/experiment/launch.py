@@ -25,12 +25,16 @@ class Request:
     runtime: str
 
     def experiment(self) -> Experiment:
+        """For programs that call it. The command reads files of several experiments too."""
         return (read_experiment(self.file) if self.file else Experiment()).overridden_by(self.flags)
 
 
 def experiments_of(flags: Experiment, file: Path | None) -> dict[str, Experiment]:
     """By name. Only a file in RLlib's layout can hold more than one."""
     given = read_experiments(file) if file else {"": Experiment()}
+    if flags.config.get("seed") is not None:  # it overrides the file's seeds
+        for experiment in given.values():
+            experiment.sweep.pop("seeds", None)
     return {name: experiment.overridden_by(flags) for name, experiment in given.items()}
 
 

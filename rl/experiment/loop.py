@@ -76,10 +76,11 @@ class Loop:
             results = ResultsFile(self._folder / RESULTS, self._trainer.iteration)
             stack.callback(results.close)
             self.last_result = results.last_kept
+            if can_save(self._trainer):
+                with _as_write_error():
+                    self._keeper = Keeper(self._trainer, self._experiment, self._folder)
             if self.last_result and self._is_last(self.last_result):
                 return None
-            if can_save(self._trainer):
-                self._keeper = Keeper(self._trainer, self._experiment, self._folder)
             events = self._open_events(stack)
             progress = stack.enter_context(closing(control.open_progress(limits)))
 

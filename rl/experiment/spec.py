@@ -13,10 +13,10 @@ from rl._other_libraries import top_level_hint
 from rl.algorithms.registry import ALGORITHMS, trainer_class
 from rl.config import Config, merge, without_empty_sections
 from rl.errors import ConfigError, listing, shortened, shown, suggestion, unknown, with_hints
-from rl.experiment import limits
+from rl.experiment import _json_types, limits
 from rl.experiment._plain import plain
 from rl.experiment._rllib import named_experiments
-from rl.experiment._searches import each, kind_of
+from rl.experiment._searches import each, kind_of, without_replaced
 from rl.experiment._settings import (
     built_in_named,
     settings_of,
@@ -40,7 +40,7 @@ def _as_seeds(value: Any) -> list[int]:
     if not isinstance(value, str | list | tuple):
         raise ConfigError(f"seeds must be a list, such as [0, 1, 2], not {shown(value)}")
     if isinstance(value, str):
-        words = re.findall(r"[^,\s]+", value)
+        words = re.findall(r"[^][,\s]+", value)
         value = [int(word) if re.fullmatch("[0-9]{1,30}", word) else word for word in words]
     seeds = list_of(integer(0)).apply("seeds", value)
     if not seeds or len(set(seeds)) < len(seeds):
@@ -83,7 +83,7 @@ class Experiment:
     def overridden_by(self, other: "Experiment") -> "Experiment":
         return Experiment(
             other.algorithm or self.algorithm,
-            merge(self.config, other.config),
+            merge(without_replaced(self.config, other.config), other.config),
             self.stop | other.stop,
             self.checkpoint | other.checkpoint,
             self.score | other.score,
@@ -126,7 +126,7 @@ class Experiment:
 
     def as_json(self) -> str:
         """A config file that reads back as this."""
-        return json.dumps(self.as_document(), indent=2) + "\n"
+        return json.dumps(_json_types.noted(self.as_document()), indent=2) + "\n"
 
 
 def is_users(algorithm: Any) -> bool:
@@ -202,6 +202,7 @@ def parse(document: Any, any_algorithm: bool = False) -> Experiment:
     if not isinstance(document, dict):
         found = "nothing" if document is None else shown(document)
         raise ConfigError(f"expected the keys {', '.join(_KEYS[:5])}, and found {found}")
+    document = _json_types.restored(document)
     if strangers := _unknown_in_layout(document):
         raise ConfigError(listing("unknown key", strangers | _unknown_in_config(document)))
     given = {key: value for key, value in document.items() if value is not None}

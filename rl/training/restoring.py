@@ -29,7 +29,7 @@ _EXPLORATION_SCHEDULE = (
 _IN_STORED_ROWS = ("clip_rewards", "gamma", "n_step")
 # A trainer made by hand takes adapted values from the checkpoint, except those of these settings,
 # if it was given them. Unlike the other starting settings, they are not part of the weights.
-_RESTARTED_IF_GIVEN = frozenset({"kl_coeff"})
+RESTARTED_IF_GIVEN = frozenset({"kl_coeff"})
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,7 @@ class Opening:
 
     fork: bool  # it begins a new run, with only the checkpoint's agent
     only_acts: bool = False  # it will not train
+    restarts: frozenset[str] = frozenset()  # settings that count as changed, whatever their value
 
 
 def restore(trainer: Trainer, path: folders.PathLike) -> None:
@@ -89,8 +90,9 @@ def _keep_own_parts(
         for key in policy._run_state_keys if forks else ():
             if key in fresh:
                 saved[key] = fresh[key]
-        for setting in comparison.changed(name, policy._starting_settings):
-            if opening or setting in _RESTARTED_IF_GIVEN & trainer._given_keys:
+        restarts = opening.restarts & set(policy._starting_settings) if opening else ()
+        for setting in {*comparison.changed(name, policy._starting_settings), *restarts}:
+            if opening or setting in RESTARTED_IF_GIVEN & trainer._given_keys:
                 policy._start_again(setting, saved)
         if opening and comparison.has_new_seed and "rng" in fresh:
             saved["rng"] = fresh["rng"]

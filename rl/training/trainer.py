@@ -371,6 +371,14 @@ class Trainer:
             "state": self.state,
         }
 
+    def _count_on_from(self, result: Mapping[str, Any]) -> None:
+        """For after a subclass's own `restore`, which knows nothing of these counters."""
+        self.iteration, self._time_total_s = result["training_iteration"], result["time_total_s"]
+        self._episodes_total = result["episodes_total"]
+        self._timesteps_total = result["timesteps_total"]
+        if hasattr(self, "optimizer"):
+            self.optimizer.num_steps_sampled = self._timesteps_total
+
     def _set_progress(self, saved: Mapping[str, Any]) -> None:
         self._history.set_state(saved["recent_episodes"])
         self.iteration, self.state = saved["iteration"], saved["state"]

@@ -15,6 +15,7 @@ import pytest
 import rl
 from rl import checkpoints
 from rl.cli import main
+from rl.experiment.spec import read_experiment
 from tests.rl.toys import Identity, flat
 
 QUICK = {"num_workers": 0, "seed": 0, "num_sgd_iter": 1, "sample_batch_size": 16}
@@ -89,6 +90,77 @@ def test_the_best_holds_the_weights_of_its_own_iteration():
         then.train(), then.train()
         kept.restore(best)
         assert np.array_equal(flat(kept.get_weights()), flat(then.get_weights()))
+
+
+def test_the_best_is_chosen_again_under_a_new_metric():
+    config, keep = scoring([1, 3, 2]), {"every": 1}
+    run(3, config=config, checkpoint=keep, metric="training_iteration")
+    ran = run(3, config=config, metric="score", resume=True)
+    assert ran.best_checkpoint == Path("run/best/checkpoint_2/checkpoint-2")
+    assert [path.name for path in Path("run/best").iterdir()] == ["checkpoint_2"]
+
+
+def test_the_best_outlives_the_iterations_that_a_resume_repeats():
+    run(3, config=scoring([1, 2, 9]), checkpoint={"every": 1}, metric="score")
+    shutil.rmtree("run/checkpoint_3")
+    ran = run(4, config=scoring([1, 2, 3, 4]), resume=True)
+    assert ran.best_checkpoint.name == "checkpoint-3"
+    assert read("best/checkpoint_3/result.json")["score"] == 9
+
+
+def test_checkpoints_that_a_user_keeps_under_best_are_left_alone():
+    run(1, out="run/best")
+    with pytest.raises(rl.ConfigError, match="in the way"):
+        run(1)
+    assert iterations(run(1, out="fork", checkpoint={"from": "run/best"})) == [1]
+    run(2, out="other", config=scoring([1, 2, 3]), metric="score")
+    shutil.copytree("run/best/checkpoint_1", "other/best/checkpoint_1")
+    run(3, out="other", config=scoring([1, 2, 3]), resume=True)
+    assert sorted(os.listdir("other/best")) == ["checkpoint_1", "checkpoint_3"]
+
+
+def test_a_trainer_with_a_format_of_its_own_resumes():
+    class Counter(rl.Trainer):
+        def _init(self, config, env_creator):
+            self.count = 0
+
+        def _train(self):
+            self.count += 1
+            return {"a/count": self.count, "timesteps_this_iter": 10}
+
+        def save(self, checkpoint_dir):
+            path = Path(checkpoint_dir, f"checkpoint_{self.iteration}/checkpoint-{self.iteration}")
+            path.parent.mkdir()
+            path.write_text(str(self.count))
+            return str(path)
+
+        def restore(self, checkpoint_path):
+            self.count = int(Path(checkpoint_path).read_text())
+
+    options = {"env": "CartPole-v1", "out": "run", "metric": "a/count", "resume": True}
+    rl.run(Counter, stop={"steps": 20}, **options)
+    ran = rl.run(Counter, stop={"steps": 30}, **options)
+    assert (iterations(ran), ran.best_checkpoint.read_text()) == ([1, 2, 3], "3")
+
+
+def test_an_adapted_kl_coeff_can_be_put_back_to_its_first_value():
+    def weight(ran):
+        with rl.load_trainer(ran.last_checkpoint) as trainer:
+            return trainer.get_policy().kl_coeff
+
+    config = {"kl_coeff": 0.2, "kl_target": 9}  # so it is halved at each iteration
+    run(1, config=config)
+    assert weight(run(2, config=config, resume=True)) == pytest.approx(0.05)
+    again = rl.run(config={"kl_coeff": 0.2}, stop={"iterations": 3}, out="run", resume=True)
+    assert weight(again) == pytest.approx(0.1)
+    assert [change["to"] for change in read("changes.json")] == [{"kl_coeff": 0.2}]
+
+
+def test_a_runs_config_reads_back_with_its_tuples_and_keys():
+    data = {"goal": (1, [2, (3,)]), "table": {0: {True: ()}, (1, 2): 3, "4": 5}}
+    run(1, env=lambda _: Identity(), config={"env_config": data})
+    assert read("config.json")["config"]["env_config"]["goal"] == [1, [2, [3]]]
+    assert read_experiment(Path("run/config.json")).config["env_config"] == data
 
 
 def test_a_metric_that_no_result_has_is_reported():

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 import signal
 import statistics
 import subprocess
@@ -15,7 +16,10 @@ import pytest
 import rl
 from rl.cli import main
 from rl.experiment._sweep import is_sweep, rounds
-from rl.experiment.spec import parse
+from rl.experiment._sweep.outcome import outcome_of
+from rl.experiment._sweep.record import Record
+from rl.experiment.launch import experiments_of
+from rl.experiment.spec import parse, read_experiment
 from tests.rl.test_run import QUICK, weights
 
 # It learns nothing, and so starts without torch. Its score is `level` plus a tenth of its seed.
@@ -89,13 +93,25 @@ def test_a_grid_may_stand_anywhere_and_hold_another():
 
 
 def test_samples_follow_their_distributions_and_the_seed():
-    config = {"u": rl.uniform(-1, 3), "log": rl.loguniform(1e-6, 1e-2), "c": rl.choice("ab")}
+    config = {"u": rl.uniform(-1, 3), "log": rl.loguniform(1e-6, 1e-2), "c": rl.choice(["a", "b"])}
     drawn = settings(config, num_samples=400)
     assert statistics.mean(each["u"] for each in drawn) == pytest.approx(1, abs=0.2)
     assert statistics.mean(np.log10(each["log"]) for each in drawn) == pytest.approx(-4, abs=0.2)
     assert [each["c"] for each in drawn].count("a") == pytest.approx(200, abs=30)
     assert settings(config) == drawn[:1]
     assert settings(config | {"seed": 1})[0]["u"] != drawn[0]["u"]
+
+
+def test_a_whole_config_may_be_a_grid():
+    config = rl.grid_search([{"a": 1}, {"b": 2}])
+    assert settings(config, env="E") == [{"a": 1, "env": "E"}, {"b": 2, "env": "E"}]
+
+
+def test_flags_replace_a_files_search_and_seeds():
+    Path("a.yaml").write_text("{seeds: [0, 1], config: {lr: {grid_search: [1, 2]}}}")
+    flags = {"lr": rl.uniform(0, 1), "seed": 7}
+    [experiment] = experiments_of(parse({"config": flags}), Path("a.yaml")).values()
+    assert (experiment.config, experiment.sweep) == (flags, {})
 
 
 def test_an_envs_own_data_does_not_make_a_run_a_sweep():
@@ -149,6 +165,35 @@ def test_settings_are_ranked_and_a_failed_trial_stops_no_other(own_miniray, caps
     assert "in score" in (done.trials[-1].folder / "error.txt").read_text()
     assert str(done) in capsys.readouterr().out
     assert sweep(None, resume=True, mode="min").best.score == 1
+
+
+def test_a_resumed_sweep_gives_each_trial_the_same_settings_and_limits(own_miniray):
+    config = {"level": rl.grid_search([1, 2]), "label": {0: (1, 2)}}
+    options = {"env": "CartPole-v1", "stop": {"steps": 10, "reward": 9}, "out": "s"}
+    rl.sweep("level.py:Level", config, **options)
+    shutil.rmtree("s/002-level=2")
+    done = rl.sweep(stop={"iterations": 2}, out="s", resume=True, trust_code=True)
+    for trial in done.trials:
+        ran = read_experiment(trial.folder / "config.json")
+        assert (len(trial.results), ran.config["label"]) == (2, {0: (1, 2)})
+        assert ran.stop == {"episode_reward_mean": 9, "training_iteration": 2}
+    Path("s/sweep.json").unlink()
+    with pytest.raises(rl.ConfigError, match="in the way"):
+        rl.sweep("level.py:Level", config, **options)
+
+
+def test_of_settings_that_reach_the_reward_limit_the_quickest_is_first():
+    experiment = parse({"config": {"std": rl.grid_search([1, 2, 3])}, "stop": {"reward": 10}})
+    record = Record(Path(), {"": experiment})
+    ends = (12, 400), (9, 100), (10, 200)
+    for setting, (reward, steps) in zip(rounds.settings_of(experiment), ends, strict=True):
+        [entry] = record.add("", setting)
+        result = {"episode_reward_mean": reward, "timesteps_total": steps, "episodes_total": 10}
+        Path(entry.folder).mkdir()
+        Path(entry.folder, "results.jsonl").write_text(
+            json.dumps(result | {"training_iteration": 1})
+        )
+    assert [row["config.std"] for row in outcome_of(record).table] == [3, 1, 2]
 
 
 def test_users_text_stays_text(own_miniray):

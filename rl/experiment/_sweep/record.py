@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rl.errors import ConfigError
+from rl.experiment._json_types import noted, to_json
 from rl.experiment._plain import plain
 from rl.experiment._sweep import space
 from rl.experiment.folder import SWEEP, write_json
@@ -76,7 +77,7 @@ class Record:
         return ({"experiment": name} if len(self.experiments) > 1 else {}) | setting.values
 
     def write(self) -> None:
-        experiments = {name: each.as_document() for name, each in self.experiments.items()}
+        experiments = {name: noted(each.as_document()) for name, each in self.experiments.items()}
         trials = [asdict(entry) for entry in self.entries]
         document = {"format_version": _FORMAT_VERSION, "experiments": experiments, "trials": trials}
         write_json(self.folder / SWEEP, document)
@@ -101,7 +102,7 @@ def read(folder: Path) -> Record:
 
 def text_of(value: Any) -> str:
     if isinstance(value, dict | list | tuple):
-        return json.dumps(plain(value, is_code=True), ensure_ascii=False)
+        return json.dumps(to_json(plain(value, is_code=True)), ensure_ascii=False)
     return str(getattr(value, "__name__", value))
 
 

@@ -33,7 +33,7 @@ class TrialActor:
     def open(
         self, order: tuple[Recipe, naming.Parcel, dict[str, Any]], checkpoint: Snapshot | None
     ) -> tuple[Any, ...]:
-        """The order is pickled as one, so that the parcel names the recipe's very objects."""
+        """`order` is one argument, so that an object in two of its parts arrives as one object."""
         recipe, code, envs = order
         code.unpack()
         for name, creator in envs.items():
@@ -63,9 +63,11 @@ class RemoteTrainer:
 
     def __init__(self, actor: Any, recipe: Recipe, cancelled: threading.Event) -> None:
         self._api, self._actor = runtime.current(), actor
-        source = recipe.checkpoint
-        has_own_folder = source is not None and source.parent.name.startswith("checkpoint_")
-        checkpoint = _keeping.copy_of(source, source.parent, has_own_folder) if source else None
+        checkpoint = None
+        if source := recipe.checkpoint:
+            has_own_folder = source.parent.name.startswith("checkpoint_")
+            contents = source.parent.rglob("*") if has_own_folder else [source]
+            checkpoint = _keeping.copy_of(source, source.parent, contents)
         with _loading_code:
             order = recipe, *_code_for(recipe)
             opening = runtime.with_own_arrays(actor.open.remote)(order, checkpoint)

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rl.config import merge
 from rl.errors import ConfigError
 from rl.experiment._plain import dotted
 from rl.experiment._searches import GRID, KINDS, RANGES
 from rl.experiment.spec import Experiment
-from rl.rules import NUMBER
+from rl.rules import DICT, NUMBER, list_of
 
 # Here `{"uniform": [0, 1]}` may be the user's own data, so it does not make a run a sweep.
-_FREE_FORM = {"env_config", "custom_options", "env_wrappers"}
+_MAY_BE_DATA = {"env_config", "custom_options", "env_wrappers"}
 
 Keys = tuple[Any, ...]
 Pick = float  # the place of an option in its list, or a number from a range
@@ -21,12 +22,12 @@ Pick = float  # the place of an option in its list, or a number from a range
 
 def grid_search(values: Iterable[Any]) -> dict[str, list[Any]]:
     """In a sweep's config: try each of these values."""
-    return {GRID: list(values)}
+    return {GRID: _listed(GRID, values)}
 
 
 def choice(values: Iterable[Any]) -> dict[str, list[Any]]:
     """In a sweep's config: draw one of these values for each sample."""
-    return {"choice": list(values)}
+    return {"choice": _listed("choice", values)}
 
 
 def uniform(low: float, high: float) -> dict[str, list[float]]:
@@ -37,6 +38,12 @@ def uniform(low: float, high: float) -> dict[str, list[float]]:
 def loguniform(low: float, high: float) -> dict[str, list[float]]:
     """Like `uniform`, but each power of ten is as likely as another."""
     return {"loguniform": [low, high]}
+
+
+def _listed(kind: str, values: Iterable[Any]) -> list[Any]:
+    if isinstance(values, str | dict) or not isinstance(values, Iterable):
+        raise ConfigError(f"{kind} takes a list of values, not {values!r:.60}")
+    return list(values)
 
 
 @dataclass(frozen=True)
@@ -83,7 +90,7 @@ class Setting:
 
 def varies(experiment: Experiment, anywhere: bool = False) -> bool:
     markers = _markers(_tree(experiment))
-    return any(anywhere or GRID in it or _FREE_FORM.isdisjoint(keys) for keys, it in markers)
+    return any(anywhere or GRID in it or _MAY_BE_DATA.isdisjoint(keys) for keys, it in markers)
 
 
 def grid_size(experiment: Experiment) -> int:
@@ -136,6 +143,9 @@ def _markers(value: Any, keys: Keys = ()) -> Iterator[tuple[Keys, dict[str, Any]
 def _dimension(keys: Keys, marker: dict[str, Any]) -> Dimension:
     kind = GRID if GRID in marker else next(iter(marker))
     values = marker[kind]
+    if keys == ("config",) and kind == GRID and list_of(DICT).accepts(values):
+        shared = {key: value for key, value in marker.items() if key != GRID}  # such as the env
+        marker = {GRID: (values := [merge(config, shared) for config in values])}
     place = Dimension(keys, kind, list(values) if isinstance(values, list | tuple | range) else [])
     if len(marker) > 1:
         raise ConfigError(f"{place.name} has other keys beside {GRID}: {[*marker]!r:.80}")

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from rl.config import resolve
+from rl import checkpoints
+from rl.config import resolve, unknown_keys
 from rl.envs.creation import as_env_creator
-from rl.errors import ConfigError, suggestion
+from rl.errors import ConfigError, listing, suggestion
 from rl.experiment import _plain, _runs
 from rl.experiment import folder as folders
 from rl.experiment._recipe import class_of
@@ -17,6 +18,7 @@ from rl.experiment._sweep import rounds, space, table
 from rl.experiment._sweep.outcome import Sweep, outcome_of
 from rl.experiment._sweep.record import FAILED, FINISHED, WAITING, Record
 from rl.experiment._sweep.trials import Trials
+from rl.experiment.limits import BUDGETS
 from rl.experiment.progress import Progress
 from rl.experiment.results import numbers_in
 from rl.experiment.signals import StopSignals
@@ -54,12 +56,13 @@ def begin(experiments: dict[str, Experiment], folder: Path | None, host: _runs.H
         _require_a_valid_setting(experiment)
     folder = folder or _runs.new_folder(next(iter(experiments.values())), "sweep")
     record = Record(folder, experiments)
-    # Its own checkpoints name only the code that it was given.
+    # A trial reopens its own checkpoint after a halving. That needs no trust, since it names only
+    # code that the user has just given.
     is_fork = any("from" in experiment.checkpoint for experiment in experiments.values())
     host = replace(host, trust_code=host.trust_code or not is_fork)
     trials = Trials(record, host, planned)
     with folders.of_sweep(folder, is_new=True):
-        return _run(record, trials, host, f"Sweeping {planned} trials")
+        return _run(record, trials, host, f"Sweeping {planned} trial{'s' * (planned != 1)}")
 
 
 def resume(changes: dict[str, Experiment], folder: Path, host: _runs.Host) -> Ending:
@@ -87,7 +90,7 @@ def _change(record: Record, name: str, changes: Experiment, host: _runs.Host) ->
     if different := _plain.names_in(_plain.differences(old, fixed)[1]):
         raise ConfigError(
             f"a sweep cannot change {', '.join(different)} when it resumes; "
-            "begin another, or resume one trial's folder"
+            "begin another, or go on from one trial with --from"
         )
     if "from" in changes.checkpoint:
         if "from" not in saved.checkpoint:
@@ -95,8 +98,10 @@ def _change(record: Record, name: str, changes: Experiment, host: _runs.Host) ->
         experiment.checkpoint["from"] = saved.checkpoint["from"]
     _plain.refuse_notes(experiment.config)
     _runs.require_trust(experiment, changes, host.trust_code, f"resuming {record.folder}")
-    if changes.stop and changes.stop != saved.stop:
-        experiment = replace(experiment, stop=changes.stop)
+    if changes.stop.keys() & BUDGETS.keys():  # an earlier budget would end the trials at once
+        goals = {key: limit for key, limit in saved.stop.items() if key not in BUDGETS}
+        experiment = replace(experiment, stop=goals | changes.stop)
+    if experiment.stop != saved.stop:
         for entry in record.entries:
             if (entry.experiment, entry.status, entry.halving) == (name, FINISHED, None):
                 entry.status = WAITING
@@ -109,7 +114,10 @@ def _require_a_valid_setting(experiment: Experiment) -> None:
     for setting in itertools.islice(rounds.settings_of(experiment), _SETTINGS_CHECKED):
         trial = setting.experiment
         try:
-            if "from" not in trial.checkpoint:
+            if origin := trial.checkpoint.get("from"):
+                if strangers := unknown_keys([trial.config], checkpoints.describe(origin).config):
+                    raise ConfigError(listing("unknown config key", strangers))
+            else:
                 cls = class_of(trial.algorithm)
                 config = resolve(cls.default_config, trial.config)
                 if cls._hooks.validate_config:

@@ -11,8 +11,10 @@ from typing import Any
 from rl.experiment._runs import Run, read_run
 from rl.experiment._score import Score
 from rl.experiment._sweep.record import FAILED, Entry, Record, short, text_of
+from rl.experiment.limits import REWARD
 
 _FIGURES = "mean", "std", "min", "max"
+_OWN_COLUMNS = "rank", *_FIGURES, "steps", "trials", "best_trial"
 _WIDEST_CELL = 40
 _FORMULA_SIGNS = "=", "+", "-", "@"
 
@@ -28,6 +30,11 @@ class Row:
     def merit(self) -> float:
         return self.sign * statistics.fmean(self.scores.values()) if self.scores else -math.inf
 
+    @property
+    def steps(self) -> int:
+        steps = [run.results[-1]["timesteps_total"] for run in self.runs if run.results]
+        return round(statistics.fmean(steps or [0]))
+
 
 def score_of(record: Record) -> Score:
     """One for the whole sweep, or its rows could not be compared."""
@@ -39,23 +46,29 @@ def ranked(record: Record, entries: list[Entry]) -> list[Row]:
     """The best first. A setting that a halving stopped comes after those that went further."""
     score, rows = score_of(record), []
     for group in record.by_setting(entries):
-        runs = [read_run(record.folder / entry.folder) for entry in group]
+        runs = [read_run(record.folder / entry.folder, score) for entry in group]
         scores = {
             entry.folder: value
             for entry, run in zip(group, runs, strict=True)
             if entry.status != FAILED and (value := score.last_of(run.results)) is not None
         }
         rows.append(Row(group, runs, scores, score.sign))
-    return sorted(
-        rows, key=lambda row: (not row.scores, -(row.entries[0].halving or math.inf), -row.merit)
-    )
+
+    def order(row: Row) -> tuple[float, ...]:
+        """Of the settings that reached their reward limit, the quickest wins."""
+        goal = record.experiments[row.entries[0].experiment].stop.get(REWARD, math.inf)
+        has_reached = score == Score(REWARD, 1) and min(row.scores.values(), default=0) >= goal
+        place = row.steps if has_reached else -row.merit
+        return not row.scores, -(row.entries[0].halving or math.inf), not has_reached, place
+
+    return sorted(rows, key=order)
 
 
 def as_dicts(record: Record, rows: list[Row]) -> list[dict[str, Any]]:
     values = [record.values_of(row.entries[0]) for row in rows]
-    names = list(dict.fromkeys(name for each in values for name in each))
+    names = {it: f"config.{it}" if it in _OWN_COLUMNS else it for each in values for it in each}
     return [
-        {"rank": rank, **{name: own.get(name, "") for name in names}, **_figures(row)}
+        {"rank": rank, **{names[name]: own.get(name, "") for name in names}, **_figures(row)}
         for rank, (row, own) in enumerate(zip(rows, values, strict=True), 1)
     ]
 
@@ -66,11 +79,10 @@ def _figures(row: Row) -> dict[str, Any]:
     if scores:
         spread = statistics.stdev(scores) if len(scores) > 1 else None
         figures.update(mean=statistics.fmean(scores), std=spread, min=min(scores), max=max(scores))
-    steps = [run.results[-1]["timesteps_total"] for run in row.runs if run.results]
     statuses = Counter(entry.status for entry in row.entries)
     return {
         **figures,
-        "steps": round(statistics.fmean(steps or [0])),
+        "steps": row.steps,
         "trials": ", ".join(f"{count} {status}" for status, count in statuses.items()),
         "best_trial": max(row.scores, key=lambda it: row.sign * row.scores[it], default=None),
     }

@@ -10,7 +10,7 @@ from time import monotonic
 from typing import Any
 
 from rl import runtime
-from rl.errors import ConfigError
+from rl.errors import ConfigError, suggestion
 from rl.experiment import _runs
 from rl.experiment import folder as folders
 from rl.experiment._recipe import Recipe, class_of
@@ -18,9 +18,10 @@ from rl.experiment._sweep import table
 from rl.experiment._sweep.record import FAILED, FINISHED, WAITING, Record
 from rl.experiment._sweep.remote import Cancelled, RemoteTrainer, TrialActor
 from rl.experiment._sweep.rounds import Turn
-from rl.experiment.limits import ends_run, reached
+from rl.experiment.limits import REWARD, ends_run, reached
 from rl.experiment.loop import Control
 from rl.experiment.progress import Progress, format_reward
+from rl.experiment.results import numbers_in
 from rl.experiment.spec import Experiment
 from rl.rules import NON_NEGATIVE
 
@@ -128,8 +129,10 @@ class Trials:
         )
         try:
             (folder / _ERROR).unlink(missing_ok=True)
-            go = _runs.resume if folders.holds_run(folder) else _runs.begin
-            ending = go(trial, folder, host)
+            if folders.holds_run(folder):
+                ending = _runs.resume(trial, folder, host, replaces_limits=True)
+            else:
+                ending = _runs.begin(trial, folder, host)
         finally:
             if actor := self._actors.pop(name, None):
                 self._api.kill(actor)
@@ -160,6 +163,9 @@ class Trials:
             line += f": {turn.entry.error}"
         elif result := latest.result:
             line += f" at {result['timesteps_total']:,} steps"
-            if (score := table.score_of(self._record).of(result)) is not None:
-                line += f", score {format_reward(score)}"
+            score = table.score_of(self._record)
+            if (value := score.of(result)) is not None:
+                line += f", score {format_reward(value)}"
+            elif score.metric not in result and score.metric != f"evaluation.{REWARD}":
+                line += f", no {score.metric}{suggestion(score.metric, numbers_in(result, '.'))}"
         self._host.say(line)
