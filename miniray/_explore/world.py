@@ -277,14 +277,7 @@ class World:
             return
         self._dispatcher = _thread.get_ident()
         try:
-            while not self._paused and not (self.schedule and self.running):
-                self.do_chores()
-                if self.schedule:
-                    self._step(self.schedule)
-                elif moves := self._moves():
-                    min(moves, key=lambda move: move.rank).take()
-                elif not self.timers.fire_all_due():
-                    break
+            self._move_until_a_strand_runs()
         except Exception as error:
             if not (self._driver and self._driver in self.parked):
                 raise
@@ -294,6 +287,16 @@ class World:
             self._dispatcher = 0
         if not by_keeper:
             self.poke()  # there may be a new timer to wait for
+
+    def _move_until_a_strand_runs(self) -> None:
+        while not self._paused and not (self.schedule and self.running):
+            self.do_chores()
+            if self.schedule:
+                self._step(self.schedule)
+            elif moves := self._moves():
+                min(moves, key=lambda move: move.rank).take()
+            elif not self.timers.fire_all_due():
+                break
 
     def _moves(self) -> list[Move]:
         moves = []
