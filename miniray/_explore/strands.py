@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import _thread
 import enum
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from miniray._explore.gate import Gate
 from miniray._explore.jobs import Job, Site, site_of
 
 Condition = Callable[[], object]
@@ -51,8 +51,7 @@ class Strand:
         self._job = job
         self.worker = worker
         self.thread = 0
-        self.gate = _thread.allocate_lock()  # opened to give it a turn
-        self.gate.acquire()
+        self.gate = Gate()
         self.error: BaseException | None = None  # for it to raise in its next turn
         self.is_dead = False
         self.has_ended = False
@@ -77,7 +76,7 @@ class Strand:
         if self.is_dead:
             self._kills += 1
             if self._kills > _MOST_KILLS:  # it catches everything, so it is left here for good
-                self.gate.acquire()
+                self.gate.pass_through()
             raise Killed
         if error:
             raise error

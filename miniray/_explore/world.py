@@ -186,13 +186,13 @@ class World:
                 held = self.lock._release_save()
                 try:
                     self._open_gates()  # last, or the next thread would find the GIL taken
-                    strand.gate.acquire()
+                    strand.gate.pass_through()
                 finally:
                     self.lock._acquire_restore(held)
             except BaseException as error:
                 self.parked.pop(strand, None)
                 self._open_gates()
-                strand.gate.acquire(False)
+                strand.gate.shut()
                 self.escape(f"it was interrupted by {error!r}")
                 raise
 
@@ -204,7 +204,7 @@ class World:
     def become(self, strand: Strand) -> None:
         """Run this thread as `strand`, from its first turn on."""
         strand.thread, self.this_thread.strand = _thread.get_ident(), strand
-        strand.gate.acquire()
+        strand.gate.pass_through()
 
     def leave(self, strand: Strand) -> None:
         with self.lock:
@@ -226,7 +226,7 @@ class World:
     def _open_gates(self) -> None:
         while self._chosen:
             try:
-                self._chosen.popleft().gate.release()
+                self._chosen.popleft().gate.open()
             except IndexError:  # another thread was quicker
                 break
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import os
 import threading
 import time
 
@@ -200,3 +201,15 @@ def test_python_is_as_it_was_afterwards():
     outcomes(lambda: ray.get(Log.remote().read.remote()), 3)
     assert (time.sleep, time.monotonic, threading.Lock, threading.Thread.start) == before
     assert threading.active_count() == threads and not ray.is_initialized()
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="only Linux pins threads")
+def test_every_thread_runs_with_all_its_cores():
+    def cores():
+        return frozenset(os.sched_getaffinity(0))
+
+    def program():
+        return frozenset([*ray.get([ray.remote(cores).remote() for _ in range(3)]), cores()])
+
+    before = cores()
+    assert outcomes(program, 20) == {frozenset([before])}
