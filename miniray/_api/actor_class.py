@@ -117,8 +117,7 @@ class _Definition:
 
 
 def _is_method(member: object) -> bool:
-    compiled = type(member).__name__ == "cython_function_or_method"
-    return inspect.isfunction(member) or inspect.ismethod(member) or compiled
+    return _signature.is_function(member) or inspect.ismethod(member)
 
 
 class ActorClass(Generic[T]):

@@ -11,6 +11,7 @@ from miniray._api import session as _session
 from miniray._api.actor_class import ActorClass
 from miniray._api.handles import ActorHandle
 from miniray._api.remote_function import RemoteFunction
+from miniray._api.signature import is_function
 from miniray._client.refs import ObjectRef
 from miniray._client.streams import ObjectRefGenerator
 from miniray._launch.settings import check_namespace
@@ -52,7 +53,7 @@ def remote(*args: Any, **options: Any) -> Any:
 def _make_remote(definition: Any, options: dict[str, Any]) -> RemoteFunction | ActorClass:
     if inspect.isclass(definition):
         return ActorClass(definition, options)
-    if inspect.isfunction(definition) or type(definition).__name__ == "cython_function_or_method":
+    if is_function(definition):
         return RemoteFunction(definition, options)
     raise TypeError("The @ray.remote decorator must be applied to either a function or a class.")
 

@@ -19,6 +19,11 @@ ANYTHING: Parameters = (
 )
 
 
+def is_function(value: object) -> bool:
+    """Written in Python, or compiled by Cython."""
+    return inspect.isfunction(value) or type(value).__name__ == "cython_function_or_method"
+
+
 def parameters_of(function: Callable[..., Any], skip_first: bool = False) -> Parameters:
     try:
         found = list(lazy_annotations.signature(function).parameters.values())

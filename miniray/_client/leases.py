@@ -2,9 +2,8 @@
 
 Tasks are sent ahead to keep it busy, yet none may wait behind a long one while a CPU is free.
 So each task's id, its ticket, goes first into a pipe that both sides read, and the worker runs only
-a task whose ticket it drew.
-Draining the pipe takes back all that has not started, with no help
-from the worker, which may be holding its GIL or be dead.
+a task whose ticket it drew. Draining the pipe takes back all that has not started. That needs no
+help from the worker, which may be holding its GIL or be dead.
 """
 
 from __future__ import annotations

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 R = TypeVar("R", covariant=True)
 
-_NIL = b"\xff" * 28
+_NIL = b"\xff" * ids.FULL_SIZE
 
 
 class ObjectRef(Tracked, Generic[R]):
@@ -74,7 +74,7 @@ class ObjectRef(Tracked, Generic[R]):
 
     @staticmethod
     def size() -> int:
-        return 28
+        return ids.FULL_SIZE
 
     def binary(self) -> bytes:
         self._client.objects.refs[self._id] = self

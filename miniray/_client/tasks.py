@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 _TICK_SECONDS = 0.01
 _IDLE_TICKS = 5
 _SHORTEST_LEASE_SECONDS = 0.02
+_ASK_AGAIN_SECONDS = 1.0
 _RETRIED = Cause.CRASHED, Cause.ENDED_ON_PURPOSE, Cause.NODE_REMOVED
 
 
@@ -246,14 +247,14 @@ class TaskQueue:
         self.balance()
 
     def refused(self, failure: Failure) -> None:
-        """With a worker in hand the tasks can still run, and the request stays unrepeated."""
+        """With a worker in hand the tasks can still run, so another is asked for later."""
         if not self.leases:
             self.requested = False
             while self.pending:
                 self.pending.popleft().fail(failure)
             self._note_if_idle()
         else:
-            self._client.steward.later(1.0, self._ask_again)
+            self._client.steward.later(_ASK_AGAIN_SECONDS, self._ask_again)
 
     def _ask_again(self) -> None:
         self.requested = False

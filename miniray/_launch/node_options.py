@@ -9,6 +9,7 @@ from typing import Any
 from miniray._io import machine
 from miniray._launch.addresses import HOST
 from miniray._store import arena
+from miniray._wire import ids
 from miniray._wire.labels import NODE_ID
 from miniray._wire.messages import NodeSpec
 from miniray._wire.quantities import check_quantity
@@ -19,7 +20,6 @@ _HEAD_RESOURCE = "node:__internal_head__"
 _MOST_GPUS = 100_000  # each has a name, which every process is told
 _LARGEST_STORE = 1 << 46  # every process maps it whole
 _LARGEST_QUANTITY_ON_RAY = 1e14
-_ID_BYTES = 28
 
 
 def default_store() -> int:
@@ -37,7 +37,7 @@ def describe(
     gpus, visible = int(totals.get("GPU", 0)), machine.visible_gpus()
     if visible is not None and gpus > len(visible):
         raise ValueError(f"num_gpus is {gpus}, but CUDA_VISIBLE_DEVICES contains only {visible}.")
-    id_ = os.urandom(_ID_BYTES).hex()
+    id_ = os.urandom(ids.FULL_SIZE).hex()
     return NodeSpec(
         id=id_,
         name=str(name or HOST),

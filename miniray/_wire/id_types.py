@@ -6,11 +6,13 @@ import builtins
 import os
 from typing import TypeVar
 
+from miniray._wire import ids
+
 Self = TypeVar("Self", bound="BaseID")
 
 
 class BaseID:
-    _SIZE = 28
+    _SIZE = ids.FULL_SIZE
 
     def __init__(self, binary: bytes) -> None:
         if not isinstance(binary, bytes):

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable
 
 FOUNDER = 0  # the client of the process that started the runtime
+FULL_SIZE = 28  # bytes in Ray's id of an object, a node or a worker
 _SERIAL_BITS = 40
 _ID_BYTES = 8
 PUT = 1 << (_SERIAL_BITS - 1)  # set in the id of an object that `put` made
@@ -36,4 +37,4 @@ def actor_binary(actor: int, session: bytes) -> bytes:
 
 
 def object_binary(id_: int, session: bytes) -> bytes:
-    return to_binary(id_, session, 28)
+    return to_binary(id_, session, FULL_SIZE)
