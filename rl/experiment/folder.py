@@ -14,6 +14,7 @@ from rl import checkpoints
 from rl.errors import ConfigError
 from rl.experiment.results import RESULTS
 from rl.experiment.spec import CONFIG, Experiment
+from rl.training._output import write_atomically
 
 BEST, SWEEP = "best", "sweep.json"
 
@@ -127,16 +128,8 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 def write_text(path: Path, text: str) -> None:
-    staged = path.with_name(f".{path.name}.new")
     with _writing(path):
-        try:
-            with staged.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            staged.replace(path)
-        finally:
-            staged.unlink(missing_ok=True)
+        write_atomically(path, text.encode(errors="backslashreplace"), durable=True)
 
 
 @contextmanager

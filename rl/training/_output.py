@@ -1,5 +1,6 @@
 """Writing a file that the user asked for."""
 
+import os
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -19,11 +20,18 @@ def write(path: Path, content: bytes) -> None:
         raise ConfigError(f"cannot write {path}: {error.strerror}") from error
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Write the file under another name and rename it, so that it is never seen half written."""
+def write_atomically(path: Path, content: bytes, *, durable: bool = False) -> None:
+    """Write the file under another name and rename it, so that it is never seen half written.
+
+    With `durable`, that holds after a power cut too.
+    """
     partial = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
-        partial.write_bytes(content)
+        with partial.open("wb") as file:
+            file.write(content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     finally:
         with suppress(OSError):
