@@ -31,7 +31,7 @@ from pathlib import Path
 import rl
 from tests.rl.test_checkpoints_remote import behaviour
 for run in Path(sys.argv[1]).iterdir():
-    with rl.load_trainer(run, config_overrides={"seed": 9}) as trainer:
+    with rl.load_trainer(run) as trainer:
         seen = behaviour(trainer, pickle.loads((run / "batch").read_bytes()))
     (run / "seen").write_bytes(pickle.dumps(seen))
 """
