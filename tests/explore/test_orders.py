@@ -11,6 +11,7 @@ import pytest
 import miniray as ray
 from miniray.exceptions import DeadlockError, GetTimeoutError
 from miniray.testing import ScheduleFailure, explore
+from tests.explore.log import Log, send
 
 
 def outcomes(program, schedules=100, cpus=4, **options):
@@ -22,23 +23,6 @@ def outcomes(program, schedules=100, cpus=4, **options):
 
     assert explore(run, schedules, **options) == (schedules, None)
     return seen
-
-
-@ray.remote
-class Log:
-    def __init__(self):
-        self.items = ()
-
-    def add(self, item):
-        self.items += (item,)
-
-    def read(self):
-        return self.items
-
-
-@ray.remote
-def send(log, *items):
-    ray.get([log.add.remote(item) for item in items])
 
 
 def test_tasks_run_in_every_order():

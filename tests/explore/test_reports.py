@@ -11,7 +11,7 @@ import pytest
 
 import miniray as ray
 from miniray.testing import ExplorationWarning, ScheduleFailure, explore
-from tests.explore.test_orders import Log, send
+from tests.explore.log import Log, send
 
 
 def in_order():

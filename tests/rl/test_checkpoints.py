@@ -376,9 +376,7 @@ def test_a_worker_saves_and_restores_without_a_trainer(stopping):
         ("Maze", "is neither"),
     ],
 )
-def test_a_name_that_leads_nowhere_says_why(tmp_path, monkeypatch, name, message):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def test_a_name_that_leads_nowhere_says_why(in_scratch, name, message):
     Path("mine.py").write_text("class Maze: ...")
     Path("broken.py").write_text("class Maze(")
     with pytest.raises(rl.ConfigError, match=message):

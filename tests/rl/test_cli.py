@@ -12,8 +12,7 @@ QUICK = "PPO --env CartPole-v1 --workers 0 --seed 0 --set num_sgd_iter=1"
 
 
 @pytest.fixture
-def train(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def train(in_scratch):
     return lambda arguments: main(["train", *shlex.split(arguments)])
 
 

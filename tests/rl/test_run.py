@@ -16,10 +16,9 @@ import rl
 from rl import checkpoints
 from rl.cli import main
 from rl.experiment.spec import read_experiment
+from tests.rl.runs import QUICK, weights
 from tests.rl.toys import Identity, flat
 
-QUICK = {"num_workers": 0, "seed": 0, "num_sgd_iter": 1, "sample_batch_size": 16}
-QUICK |= {"train_batch_size": 64}
 TRAINER_FILE = """
 import rl
 
@@ -46,11 +45,6 @@ def read(name):
 
 def iterations(ran):
     return [result["training_iteration"] for result in ran.results]
-
-
-def weights(checkpoint):
-    with rl.load_trainer(checkpoint, trust_code=True) as trainer:
-        return flat(trainer.get_weights())
 
 
 def scoring(scores):

@@ -20,7 +20,7 @@ from rl.experiment._sweep.outcome import outcome_of
 from rl.experiment._sweep.record import Record
 from rl.experiment.launch import experiments_of
 from rl.experiment.spec import parse, read_experiment
-from tests.rl.test_run import QUICK, weights
+from tests.rl.runs import QUICK, weights
 
 # It learns nothing, and so starts without torch. Its score is `level` plus a tenth of its seed.
 LEVEL_FILE = """
