@@ -54,6 +54,8 @@ def test_training_survives_the_loss_of_a_node(cluster, runtime_name, trainer_cla
         with pytest.warns(RuntimeWarning, match="failed and is replaced"):
             results += [trainer.train() for _ in range(3)]
         assert nodes_of_workers() == [kept.node_id] * 2
+        # An iteration ends on steps sampled, which may be before a new shard has warmed up.
+        trained = results[-1]["info"]["num_steps_trained"]
+        assert any(trainer.train()["info"]["num_steps_trained"] > trained for _ in range(50))
     sampled = [result["timesteps_total"] for result in results]
     assert sampled == sorted(set(sampled))
-    assert results[-1]["info"]["num_steps_trained"] > results[1]["info"]["num_steps_trained"]

@@ -270,17 +270,23 @@ def test_ctrl_c_saves_and_then_reaches_the_script():
     assert checkpoints.describe("run").iteration == 1
 
 
-def test_a_hangup_is_ignored_under_nohup():
+@pytest.fixture
+def on_hangup():
+    """on_hangup(handler) sets what SIGHUP does, until the test ends."""
+    before = signal.getsignal(signal.SIGHUP)
+    yield lambda handler: signal.signal(signal.SIGHUP, handler)
+    signal.signal(signal.SIGHUP, before)
+
+
+def test_a_hangup_is_ignored_under_nohup(on_hangup):
     config = {"callbacks": {"on_train_result": lambda _: signal.raise_signal(signal.SIGHUP)}}
-    before = signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    try:
-        assert iterations(run(2, config=config)) == [1, 2]
-    finally:
-        signal.signal(signal.SIGHUP, before)
+    on_hangup(signal.SIG_IGN)
+    assert iterations(run(2, config=config)) == [1, 2]
 
 
 @pytest.mark.slow
-def test_a_run_whose_terminal_closes_is_saved(eventually):
+def test_a_run_whose_terminal_closes_is_saved(eventually, on_hangup):
+    on_hangup(signal.SIG_DFL)  # the tests themselves may run under `nohup`
     ours, theirs = pty.openpty()
     command = f"{sys.executable} -m rl train PPO --env CartPole-v1 --workers 1 --out run".split()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
