@@ -189,8 +189,15 @@ def test_pool_imap_of_many_small_items_keeps_order_and_errors(make_pool):
 
 @pytest.mark.slow_on_ray
 def test_pool_imap_gives_all_that_precedes_a_slow_item(board, make_pool):
-    results = make_pool(1).imap(lambda x: board.wait("go") if x == 200 else x, range(300))
-    assert [results.next(timeout=15) for _ in range(200)] == list(range(200))
+    class Late:
+        """Arrives as None, and so slowly that a worker that was sent it ahead of time skips it."""
+
+        def __reduce__(self):
+            return time.sleep, (0.05,)
+
+    items = [*range(199), Late(), *range(200, 300)]
+    results = make_pool(1).imap(lambda x: board.wait("go") if x == 200 else x, items)
+    assert [results.next(timeout=15) for _ in range(200)] == [*range(199), None]
     with pytest.raises(multiprocessing.TimeoutError):
         results.next(timeout=0.05)
     board.mark("go")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import heapq
 import itertools
 import math
 import threading
@@ -51,7 +52,7 @@ class IMapIterator:
         self._lock = threading.RLock()
         self._idle = list(range(workers.size))
         self._running: dict[Ref, _Hand] = {}  # by the ref of its last call
-        self._skipped: collections.deque[Chunk] = collections.deque()
+        self._skipped: list[Chunk] = []  # a heap, so that none waits behind a later, slow one
         self._delivered = 0
         self._early: dict[int, list[Any]] = {}
         self._results: collections.deque[Any] = collections.deque()
@@ -110,7 +111,7 @@ class IMapIterator:
 
     def _next_chunk(self) -> Chunk | None:
         if self._skipped:
-            return self._skipped.popleft()
+            return heapq.heappop(self._skipped)
         items: list[Any] = []
         try:
             items.extend(itertools.islice(self._items, self._chunksize))
@@ -151,7 +152,8 @@ class IMapIterator:
         self._running[calls[slow][1]] = hand._replace(calls=[calls[slow]])
         self._hand_size = 1
         self._read(calls[:slow])
-        self._skipped += [chunk for chunk, _ in calls[slow + 1 :]]
+        for chunk, _ in calls[slow + 1 :]:
+            heapq.heappush(self._skipped, chunk)
         self._deal()
 
     def _read(self, calls: list[tuple[Chunk, Ref]]) -> None:
@@ -159,7 +161,7 @@ class IMapIterator:
             if results := fetch(ref, len(items)):
                 self._early[number if self._ordered else self._delivered] = results
             else:
-                self._skipped.append((number, items))
+                heapq.heappush(self._skipped, (number, items))
             while self._delivered in self._early:
                 self._results += self._early.pop(self._delivered)
                 self._delivered += 1
