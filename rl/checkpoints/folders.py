@@ -65,7 +65,7 @@ def find(path: PathLike) -> Path:
 def add(folder: PathLike, iteration: int, tensors: dict[str, np.ndarray]) -> Path:
     """Write a checkpoint aside, and give it its name with one rename."""
     folder = Path(folder).expanduser()
-    path = folder / f"checkpoint_{iteration}" / f"checkpoint-{iteration}"
+    path = _path_of(folder, iteration)
     staging = _aside(folder, "saving")
     try:
         new_folders = [each for each in (folder, *folder.parents) if not each.exists()]
@@ -106,6 +106,10 @@ def keep_last(folder: PathLike, count: int) -> None:
             _remove(removed)
         except OSError as error:
             raise CheckpointError(f"cannot remove {path}: {error.strerror or error}") from error
+
+
+def _path_of(folder: Path, iteration: int) -> Path:
+    return folder / f"checkpoint_{iteration}" / f"checkpoint-{iteration}"
 
 
 def _in_order(folder: Path) -> list[Path]:

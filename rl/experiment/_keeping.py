@@ -71,16 +71,17 @@ def best_on_disk(folder: Path, score: Score, results: list[Result]) -> tuple[Pat
     """A run's best checkpoint, and its result. The run may have gone by another score so far."""
     found = []
     for note in (folder / BEST).glob(f"checkpoint_*/{_RESULT}"):
-        found += [(_path(folder / BEST, result), result) for result in read_results(note)]
+        found += [(checkpoint_of(folder / BEST, it), it) for it in read_results(note)]
     saved = {each.name for each in folder.glob("checkpoint_*")}
-    found += [(path, it) for it in results if (path := _path(folder, it)).parent.name in saved]
+    found += [
+        (path, it) for it in results if (path := checkpoint_of(folder, it)).parent.name in saved
+    ]
     scored = [(path, result) for path, result in found if score.merit(result) and path.exists()]
     return max(scored, key=lambda each: score.merit(each[1]), default=None)
 
 
-def _path(folder: Path, result: Mapping[str, Any]) -> Path:
-    iteration = result["training_iteration"]
-    return folder / f"checkpoint_{iteration}" / f"checkpoint-{iteration}"
+def checkpoint_of(folder: Path, result: Mapping[str, Any]) -> Path:
+    return folders._path_of(folder, result["training_iteration"])
 
 
 class Keeper:

@@ -16,7 +16,7 @@ from rl.config import merge
 from rl.errors import ConfigError, suggestion
 from rl.experiment import _changes, _plain
 from rl.experiment import folder as folders
-from rl.experiment._keeping import best_on_disk, can_save
+from rl.experiment._keeping import best_on_disk, can_save, checkpoint_of
 from rl.experiment._recipe import Recipe
 from rl.experiment._score import Score
 from rl.experiment.limits import reached
@@ -165,7 +165,7 @@ def _recipe_to_go_on(
         if not is_users(experiment.algorithm):
             raise
         # The class may have a format of its own. If not, its restore() raises the same error.
-        results = {f"checkpoint-{it['training_iteration']}": it for it in _results_in(folder)}
+        results = {checkpoint_of(folder, it).name: it for it in _results_in(folder)}
         result = results.get(checkpoint.name, {})
         return Recipe(experiment.algorithm, experiment.config, checkpoint, last_result=result)
     _require_class(experiment, described)
